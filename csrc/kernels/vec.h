@@ -1,0 +1,168 @@
+// Vec<T, N> is N registers worked in step. A transcendental function is one long chain of
+// dependent operations, and interleaving N chains keeps the arithmetic units busy.
+#pragma once
+
+#include <torch/headeronly/util/BFloat16.h>
+
+#include <array>
+#include <cstring>
+#include <limits>
+#include <type_traits>
+#include <utility>
+
+#include "isa.h"
+
+namespace myops {
+
+using c10::BFloat16;
+using c10::Half;
+
+template <class T, int N>
+struct Vec;
+
+// A Vec<T, N> whose register i is make(i).
+template <class T, int N, class F>
+MYOPS_INLINE Vec<T, N> generate(F make) {
+  return [&]<int... I>(std::integer_sequence<int, I...>) __attribute__((always_inline)) {
+    Vec<T, N> result;
+    ((result.r[I] = isa::Register<T>(make(I))), ...);
+    return result;
+  }(std::make_integer_sequence<int, N>());
+}
+
+#define MYOPS_EACH(type, expression)            \
+  generate<type, N>([&]([[maybe_unused]] int i) \
+                        __attribute__((always_inline)) { return expression; })
+#define MYOPS_OPERATOR(type, op)                               \
+  MYOPS_INLINE friend Vec<type, N> operator op(Vec a, Vec b) { \
+    return MYOPS_EACH(type, a.r[i] op b.r[i]);                 \
+  }
+
+template <class T, int N>
+struct Vec {
+  using Scalar = T;
+  using Unsigned = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
+  using Signed = std::make_signed_t<Unsigned>;
+  using Bits = Vec<Unsigned, N>;
+  using Mask = Vec<Signed, N>;  // a lane is all ones or all zeros
+  static constexpr int kLanes = isa::kBytes / sizeof(T);
+  static constexpr int kSize = N * kLanes;
+
+  isa::Register<T> r[N];
+
+  Vec() = default;
+  MYOPS_INLINE Vec(T value) : Vec(MYOPS_EACH(T, value - isa::Register<T>{})) {}
+
+  MYOPS_OPERATOR(T, +)
+  MYOPS_OPERATOR(T, -)
+  MYOPS_OPERATOR(T, *)
+  MYOPS_OPERATOR(T, /)
+  MYOPS_OPERATOR(T, &)
+  MYOPS_OPERATOR(T, |)
+  MYOPS_OPERATOR(Signed, <)
+  MYOPS_OPERATOR(Signed, >)
+  MYOPS_OPERATOR(Signed, ==)
+  MYOPS_OPERATOR(Signed, !=)
+
+  // clang-format off
+  MYOPS_INLINE Vec operator-() const { return MYOPS_EACH(T, -r[i]); }
+  MYOPS_INLINE Vec operator~() const { return MYOPS_EACH(T, ~r[i]); }
+  MYOPS_INLINE Vec operator<<(int count) const { return MYOPS_EACH(T, r[i] << count); }
+  MYOPS_INLINE Vec operator>>(int count) const { return MYOPS_EACH(T, r[i] >> count); }
+
+  MYOPS_INLINE Bits bits() const { return MYOPS_EACH(Unsigned, r[i]); }
+  MYOPS_INLINE static Vec from_bits(Bits a) { return MYOPS_EACH(T, a.r[i]); }
+
+  MYOPS_INLINE friend Vec abs(Vec a) { return from_bits(a.bits() & (~Unsigned(0) >> 1)); }
+  MYOPS_INLINE friend Vec max(Vec a, Vec b) { return MYOPS_EACH(T, isa::max(a.r[i], b.r[i])); }
+  MYOPS_INLINE friend Vec min(Vec a, Vec b) { return MYOPS_EACH(T, isa::min(a.r[i], b.r[i])); }
+  // clang-format on
+
+  MYOPS_INLINE friend Vec fma(Vec a, Vec b, Vec c) {
+    return MYOPS_EACH(T, isa::fma(a.r[i], b.r[i], c.r[i]));
+  }
+
+  MYOPS_INLINE friend Vec where(Mask mask, Vec a, Vec b) {
+    return MYOPS_EACH(T, mask.r[i] ? a.r[i] : b.r[i]);
+  }
+
+  // A NaN stays.
+  MYOPS_INLINE friend Vec clamp(Vec a, T low, T high) { return min(high, max(low, a)); }
+
+  MYOPS_INLINE friend bool any(Vec mask) {
+    for (int i = 1; i < N; ++i) {
+      mask.r[0] |= mask.r[i];
+    }
+    return isa::any(mask.r[0]);
+  }
+
+  // Lane k of each register takes lane pick(k).
+  template <class F>
+  MYOPS_INLINE Vec shuffle(F pick) const {
+    return [&]<int... K>(std::integer_sequence<int, K...>) __attribute__((always_inline)) {
+      return MYOPS_EACH(T, (isa::Register<T>{r[i][pick(K)]...}));
+    }(std::make_integer_sequence<int, kLanes>());
+  }
+
+  // Elements [index, index + kSize) of an array of S, which is T or a 16-bit float.
+  template <class S = T>
+  MYOPS_INLINE static Vec load(const char* array, int64_t index) {
+    return MYOPS_EACH(T, load_register<S>(array + (index + i * kLanes) * sizeof(S)));
+  }
+
+  template <class S = T>
+  MYOPS_INLINE void store(char* array, int64_t index) const {
+#pragma GCC unroll 8
+    for (int i = 0; i < N; ++i) {
+      const auto packed = pack<S>(r[i]);
+      std::memcpy(array + (index + i * kLanes) * sizeof(S), &packed, sizeof(packed));
+    }
+  }
+
+  // Adds to elements [index, index + kSize) of an array of double.
+  MYOPS_INLINE void add_to(char* array, int64_t index) const {
+    using Wide = Vec<double, N * sizeof(double) / sizeof(T)>;
+    Wide wide;
+    if constexpr (std::is_same_v<T, double>) {
+      wide = *this;
+    } else {
+      wide = generate<double, 2 * N>([&](int i) __attribute__((always_inline)) {
+        return isa::widen(std::bit_cast<std::array<isa::HalfF32, 2>>(r[i / 2])[i % 2]);
+      });
+    }
+    (Wide::load(array, index) + wide).store(array, index);
+  }
+
+ private:
+  template <class S>
+  MYOPS_INLINE static isa::Register<T> load_register(const char* source) {
+    std::conditional_t<std::is_same_v<S, T>, isa::Register<T>, isa::HalfU16> raw;
+    std::memcpy(&raw, source, sizeof(raw));
+    if constexpr (std::is_same_v<S, T>) {
+      return raw;
+    } else if constexpr (std::is_same_v<S, Half>) {
+      return isa::from_half(raw);
+    } else {
+      return isa::F32(isa::widen(raw) << 16);
+    }
+  }
+
+  template <class S>
+  MYOPS_INLINE static auto pack(isa::Register<T> value) {
+    if constexpr (std::is_same_v<S, T>) {
+      return value;
+    } else if constexpr (std::is_same_v<S, Half>) {
+      return isa::to_half(value);
+    } else {
+      // Round to nearest even. A NaN is replaced, since its payload could carry into the sign.
+      const auto bits = isa::U32(value);
+      const auto rounded = (bits + 0x7fff + ((bits >> 16) & 1)) >> 16;
+      return isa::narrow(value == value ? rounded : isa::U32{} + 0x7fc0);
+    }
+  }
+};
+
+#undef MYOPS_OPERATOR
+#undef MYOPS_EACH
+
+}  // namespace myops

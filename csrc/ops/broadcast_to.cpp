@@ -1,0 +1,72 @@
+#include <ATen/EmptyTensor.h>
+#include <c10/util/safe_numerics.h>
+
+#include "../runtime/memory.h"
+#include "shape_tensor.h"
+
+namespace myops {
+namespace {
+
+const KernelRef kKernel("broadcast_to");
+
+Tensor allocate(at::IntArrayRef shape, ScalarType dtype) {
+  // A size of 0 counts as 1 here, since the strides must fit as well.
+  int64_t bytes = c10::elementSize(dtype);
+  for (const int64_t size : shape) {
+    TORCH_CHECK(!c10::mul_overflows(bytes, std::max<int64_t>(size, 1), &bytes),
+                "broadcast_to: shape ", shape, " is too large: its byte count overflows");
+  }
+  try {
+    return at::detail::empty_cpu(shape, dtype);
+  } catch (const c10::Error&) {
+    C10_THROW_ERROR(OutOfMemoryError, c10::str("broadcast_to: cannot allocate ", bytes,
+                                               " bytes of memory for shape ", shape));
+  }
+}
+
+Tensor broadcast_to_cpu(const Tensor& self, at::IntArrayRef shape) {
+  const int64_t added = std::ssize(shape) - self.dim();
+  at::DimVector sizes(shape);
+  for (int64_t dim = 0; added >= 0 && dim < self.dim(); ++dim) {
+    if (shape[added + dim] == -1) {
+      sizes[added + dim] = self.size(dim);
+    }
+  }
+  TORCH_CHECK(!has_negative(sizes) && at::is_expandable_to(self.sizes(), sizes),
+              "broadcast_to: self of shape ", self.sizes(), " does not broadcast to shape ", shape);
+  const Tensor result = allocate(sizes, self.scalar_type());
+  advise_huge_pages(result);
+  Plan({self}, result).run({kKernel, self.scalar_type(), /*grain=*/65536});
+  return result;
+}
+
+Tensor broadcast_to_tensor_cpu(const Tensor& self, const Tensor& shape) {
+  const at::DimVector sizes = read_shape("broadcast_to", "shape", shape);
+  TORCH_CHECK(!has_negative(sizes), "broadcast_to: a shape tensor must have no negative size, got ",
+              at::IntArrayRef(sizes));
+  return broadcast_to_cpu(self, sizes);
+}
+
+// The plumbing sums a gradient and expands a tangent, which is all there is to do.
+const Derivatives kDerivatives = {
+    .name = "BroadcastToBackward",
+    .reads = {{}},
+    .backward = [](const Tensors& grads, const Arguments&, Needs) { return grads; },
+    .jvp = [](const Tensors& tangents, const Arguments&) { return Tensors{tangents[0].clone()}; },
+};
+
+}  // namespace
+
+TORCH_LIBRARY_FRAGMENT(myops, m) {
+  m.set_python_module("torch_ops._ops.broadcast_to");
+  // Python tries overloads in this order, and SymInt[] would swallow a shape tensor.
+  m.def("broadcast_to.Tensor(Tensor self, Tensor shape) -> Tensor",
+        {at::Tag::pt2_compliant_tag, at::Tag::dynamic_output_shape});
+  m.def("broadcast_to(Tensor self, SymInt[] shape) -> Tensor", {at::Tag::pt2_compliant_tag});
+  m.impl("broadcast_to", on_cpu(TORCH_FN(broadcast_to_cpu)));
+  m.impl("broadcast_to.Tensor", on_cpu(TORCH_FN(broadcast_to_tensor_cpu)));
+  m.impl("broadcast_to", differentiable(kDerivatives));
+  m.impl("broadcast_to.Tensor", differentiable(kDerivatives));
+}
+
+}  // namespace myops

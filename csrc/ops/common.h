@@ -1,0 +1,66 @@
+// What every operator's file uses. The checks' messages are repeated, word for word, by the fakes.
+#pragma once
+
+#include <ATen/ExpandUtils.h>
+#include <ATen/OpMathType.h>
+#include <ATen/core/dispatch/Dispatcher.h>
+
+#include "../runtime/autograd.h"
+#include "../runtime/plan.h"
+
+namespace myops {
+
+using at::ScalarType;
+using at::Tensor;
+
+template <class F>
+torch::CppFunction on_cpu(F&& kernel) {
+  return torch::dispatch(c10::DispatchKey::CPU, std::forward<F>(kernel));
+}
+
+template <class Signature>
+c10::TypedOperatorHandle<Signature> find_op(const std::string& name, const char* overload = "") {
+  return c10::Dispatcher::singleton()
+      .findSchemaOrThrow(("myops::" + name).c_str(), overload)
+      .typed<Signature>();
+}
+
+// The dtype as Python spells it.
+inline std::string name_of(ScalarType dtype) {
+  return c10::str("torch.", c10::getDtypeNames(dtype).first);
+}
+
+inline bool is_float(ScalarType dtype) {
+  return dtype == at::kFloat || dtype == at::kDouble || dtype == at::kHalf ||
+         dtype == at::kBFloat16;
+}
+
+inline bool is_real(ScalarType dtype) {
+  return is_float(dtype) || c10::isIntegralType(dtype, /*includeBool=*/true);
+}
+
+inline void check_broadcasts_to_self(std::string_view op, const char* name, const Tensor& argument,
+                                     const Tensor& self) {
+  TORCH_CHECK(at::is_expandable_to(argument.sym_sizes(), self.sym_sizes()), op, ": ", name,
+              " of shape ", argument.sym_sizes(), " does not broadcast to self's shape ",
+              self.sym_sizes());
+}
+
+// The shape to which a and b broadcast, if there is one.
+inline std::optional<at::DimVector> broadcast(at::IntArrayRef a, at::IntArrayRef b) {
+  if (a.size() < b.size()) {
+    std::swap(a, b);
+  }
+  at::DimVector shape(a);
+  for (size_t i = 0; i < b.size(); ++i) {
+    int64_t& size = shape[a.size() - b.size() + i];
+    if (size == 1) {
+      size = b[i];
+    } else if (b[i] != 1 && b[i] != size) {
+      return std::nullopt;
+    }
+  }
+  return shape;
+}
+
+}  // namespace myops

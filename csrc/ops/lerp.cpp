@@ -1,0 +1,124 @@
+#include "lerp.h"
+
+#include <ATen/native/TypeProperties.h>
+
+namespace myops {
+namespace {
+
+bool is_float_or_complex(ScalarType dtype) {
+  return is_float(dtype) || dtype == at::kComplexFloat || dtype == at::kComplexDouble;
+}
+
+template <class W>
+Tensor lerp_cpu(const Tensor& self, const Tensor& end, const W& given) {
+  const Weight weight(given);
+  const ScalarType dtype = lerp_dtype("lerp", self, end, weight);
+  const auto ends = broadcast(self.sizes(), end.sizes());
+  TORCH_CHECK(ends, "lerp: self of shape ", self.sizes(), " and end of shape ", end.sizes(),
+              " do not broadcast");
+  if (const Tensor* tensor = weight.tensor()) {
+    TORCH_CHECK(broadcast(*ends, tensor->sizes()), "lerp: weight of shape ", tensor->sizes(),
+                " and the ends of shape ", at::IntArrayRef(*ends), " do not broadcast");
+  }
+  Plan plan({self, end, weight.input()}, dtype);
+  plan.run({kLerpKernel, at::toOpMathType(dtype)});
+  return plan.result();
+}
+
+enum { kSelf, kEnd, kWeight };
+
+// The factors stay in float32 for 16-bit data: 1 - weight would lose a small weight.
+Tensor widened(const Tensor& tensor) {
+  return tensor.to(c10::promoteTypes(tensor.scalar_type(), at::kFloat));
+}
+
+// `vector` times the derivative by argument i, conjugated for reverse mode.
+Tensor product(const Tensor& vector, int i, const Arguments& arguments, bool conjugate) {
+  if (i != kWeight && !arguments[kWeight].isTensor()) {
+    const at::Scalar number = arguments[kWeight].toScalar();
+    const at::Scalar weight = conjugate && number.isComplex() ? number.conj() : number;
+    if (i == kEnd) {
+      return vector.mul(weight);
+    }
+    return vector.mul(weight.isComplex()    ? at::Scalar(1.0 - weight.toComplexDouble())
+                      : weight.isSymbolic() ? at::Scalar(c10::SymFloat(1) - weight.toSymFloat())
+                                            : at::Scalar(1 - weight.toDouble()));
+  }
+  const auto argument = [&](int k) { return widened(arguments[k].toTensor()); };
+  const Tensor factor = i == kWeight ? argument(kEnd).sub(argument(kSelf))
+                        : i == kEnd  ? argument(kWeight)
+                                     : argument(kWeight).neg().add(1);
+  return vector.mul(conjugate ? factor.conj() : factor);
+}
+
+Tensors backward(const Tensors& grads, const Arguments& arguments, Needs needs) {
+  Tensors result(3);
+  for (const int i : {kSelf, kEnd, kWeight}) {
+    if (needs[i]) {
+      result[i] = product(grads[0], i, arguments, /*conjugate=*/true);
+    }
+  }
+  return result;
+}
+
+Tensors jvp(const Tensors& tangents, const Arguments& arguments) {
+  Tensor sum;
+  for (const int i : {kSelf, kEnd, kWeight}) {
+    if (tangents[i].defined()) {
+      sum = plus(sum, product(widened(tangents[i]), i, arguments, /*conjugate=*/false));
+    }
+  }
+  return {sum};
+}
+
+const Derivatives kDerivatives = {
+    "MyopsLerpBackward", {{kWeight}, {kWeight}, {kSelf, kEnd}}, backward, jvp};
+
+}  // namespace
+
+ScalarType lerp_dtype(std::string_view op, const Tensor& self, const Tensor& end,
+                      const Weight& weight) {
+  at::native::ResultTypeState state;
+  for (const auto& [name, tensor] : {std::pair("self", &self), std::pair("end", &end)}) {
+    TORCH_CHECK(is_float_or_complex(tensor->scalar_type()), op, ": ", name,
+                " must be floating or complex, got ", name_of(tensor->scalar_type()));
+    state = at::native::update_result_type_state(*tensor, state);
+  }
+  if (const Tensor* tensor = weight.tensor()) {
+    const ScalarType dtype = tensor->scalar_type();
+    TORCH_CHECK(is_float_or_complex(dtype) || is_real(dtype), op,
+                ": weight has the unsupported dtype ", name_of(dtype));
+    if (is_float_or_complex(dtype)) {
+      state = at::native::update_result_type_state(*tensor, state);
+    }
+  }
+  const ScalarType dtype = at::native::result_type(state);
+  // Promotion would make complex32 of float16, and there is no arithmetic for that.
+  return weight.is_complex() || c10::isComplexType(dtype)
+             ? c10::promoteTypes(dtype, at::kComplexFloat)
+             : dtype;
+}
+
+Tensor lerp(const Tensor& self, const Tensor& end, const Tensor& weight) {
+  static const auto op = find_op<decltype(lerp_cpu<Tensor>)>("lerp");
+  return op.call(self, end, weight);
+}
+
+Tensor lerp(const Tensor& self, const Tensor& end, const at::Scalar& weight) {
+  static const auto op = find_op<decltype(lerp_cpu<at::Scalar>)>("lerp", "Scalar");
+  return op.call(self, end, weight);
+}
+
+TORCH_LIBRARY_FRAGMENT(myops, m) {
+  m.set_python_module("torch_ops._ops.lerp");
+  // Python tries overloads in this order, and Scalar would swallow a 0-dim tensor.
+  m.def("lerp(Tensor self, Tensor end, Tensor weight) -> Tensor", {at::Tag::pt2_compliant_tag});
+  m.def("lerp.Scalar(Tensor self, Tensor end, Scalar weight) -> Tensor",
+        {at::Tag::pt2_compliant_tag});
+  m.impl("lerp", on_cpu(TORCH_FN(lerp_cpu<Tensor>)));
+  m.impl("lerp.Scalar", on_cpu(TORCH_FN(lerp_cpu<at::Scalar>)));
+  m.impl("lerp", differentiable(kDerivatives));
+  m.impl("lerp.Scalar", differentiable(kDerivatives));
+}
+
+}  // namespace myops

@@ -1,0 +1,42 @@
+// What the functional and the in-place lerp share.
+#pragma once
+
+#include "common.h"
+
+namespace myops {
+
+inline const KernelRef kLerpKernel("lerp");
+
+// The weight of either overload. A number keeps its precision until the kernel converts it.
+class Weight {
+ public:
+  Weight(const Tensor& tensor) : tensor_(&tensor) {}
+  Weight(const at::Scalar& number) : number_(&number) {}
+
+  const Tensor* tensor() const { return tensor_; }
+
+  bool is_complex() const { return tensor_ ? tensor_->is_complex() : number_->isComplex(); }
+
+  Input input() const {
+    if (tensor_) {
+      return *tensor_;
+    }
+    value_ = number_->toComplexDouble();
+    return {&value_, is_complex() ? at::kComplexDouble : at::kDouble};
+  }
+
+ private:
+  const Tensor* tensor_ = nullptr;
+  const at::Scalar* number_ = nullptr;
+  mutable c10::complex<double> value_;
+};
+
+// Checks the dtypes and returns the promoted one.
+ScalarType lerp_dtype(std::string_view op, const Tensor& self, const Tensor& end,
+                      const Weight& weight);
+
+// Through the dispatcher.
+Tensor lerp(const Tensor& self, const Tensor& end, const Tensor& weight);
+Tensor lerp(const Tensor& self, const Tensor& end, const at::Scalar& weight);
+
+}  // namespace myops

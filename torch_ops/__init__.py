@@ -1,0 +1,35 @@
+"""Fast, exact operators for PyTorch. Importing the package registers `torch.ops.myops.*`."""
+
+# First, since every other module needs the operators to exist.
+from ._loader import cpu_capability  # isort: skip
+
+from . import _inductor, distributions, nn, onnx
+from ._fit import fit_box_cox
+from ._ops.box_cox import batch_box_cox, box_cox
+from ._ops.broadcast_args import broadcast_args
+from ._ops.broadcast_to import broadcast_to
+from ._ops.inv_box_cox import inv_box_cox
+from ._ops.lerp import lerp
+from ._ops.lerp_inplace import foreach_lerp_, lerp_
+from ._ops.select import select
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "batch_box_cox",
+    "box_cox",
+    "broadcast_args",
+    "broadcast_to",
+    "cpu_capability",
+    "distributions",
+    "fit_box_cox",
+    "foreach_lerp_",
+    "inv_box_cox",
+    "lerp",
+    "lerp_",
+    "nn",
+    "onnx",
+    "select",
+]
+
+_inductor.install()

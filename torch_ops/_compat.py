@@ -1,0 +1,89 @@
+"""Every private or experimental torch API that the package uses.
+
+Slow imports are inside the functions, to keep them out of `import torch_ops`.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import torch
+from torch._prims_common import (
+    is_contiguous_for_memory_format_or_false,
+    is_non_overlapping_and_dense_or_false,
+)
+
+Operator: TypeAlias = torch._ops.OpOverload
+
+INDUCTOR_DECOMPOSITIONS = "torch._inductor.decomposition"
+
+is_contiguous = is_contiguous_for_memory_format_or_false
+is_dense = is_non_overlapping_and_dense_or_false
+
+
+def require(condition: Any, message: Callable[[], str]) -> None:
+    """Raise RuntimeError unless the condition holds; at run time, if it depends on data."""
+    torch._check(condition, message)
+
+
+def known(condition: Any) -> bool:
+    """Whether the condition holds. One that depends on data counts as false."""
+    if isinstance(condition, bool):
+        return condition
+    from torch.fx.experimental.symbolic_shapes import guard_or_false
+
+    return guard_or_false(condition)
+
+
+def is_fake(tensor: torch.Tensor) -> bool:
+    return isinstance(tensor, torch._subclasses.FakeTensor)
+
+
+def inductor_fma(a: torch.Tensor, b: torch.Tensor, c: torch.Tensor) -> torch.Tensor:
+    from torch._inductor import inductor_prims
+
+    return inductor_prims.fma(a, b, c)
+
+
+def add_inductor_decompositions(table: dict[Operator, Callable[..., Any]], version: str) -> None:
+    from torch._inductor import config, decomposition
+
+    decomposition.decompositions.update(table)  # type: ignore[arg-type]
+    decomposition.fast_random_decomps.cache_clear()
+    # This setting is part of every compile cache key. Its value belongs to one thread, and other
+    # threads start from the default.
+    name = "unsafe_marked_cacheable_functions"
+    for setting in (getattr(config, name), config._config[name].default):  # type: ignore[attr-defined]
+        setting["torch_ops"] = version
+
+
+def add_sharding_rule(
+    op: Operator, rule: Callable[..., Any], shape_argument: int | None = None
+) -> None:
+    """Give DTensor a rule, which lists (outputs, tensor inputs) placements for one mesh dimension.
+
+    Torch's `register_sharding` will not do: it leaves lists and flags out of its cache key, gathers
+    when a rank has no rows, and cannot turn a shape argument into the local shape.
+    """
+    from torch.distributed.tensor import DTensor
+    from torch.distributed.tensor._op_schema import OpStrategy, RuntimeSchemaInfo
+    from torch.distributed.tensor._ops.utils import expand_to_full_mesh_op_strategy
+
+    def strategy(call: Any) -> Any:
+        arguments = [
+            a.strategies[0].output_spec if isinstance(a, OpStrategy) else a
+            for a in call.args_schema
+        ]
+        return expand_to_full_mesh_op_strategy(
+            call.get_mesh_from_args(),
+            call,
+            [outputs + inputs for outputs, inputs in rule(*arguments)],
+            input_index=len(op._schema.returns),
+            inplace_op=op._schema.is_mutable,
+            allow_uneven_sharding=True,
+        )
+
+    propagator = DTensor._op_dispatcher.sharding_propagator
+    keywords = [argument.name for argument in op._schema.arguments if argument.kwarg_only]
+    propagator.register_op_strategy(op, strategy, RuntimeSchemaInfo(1, keywords or None))
+    if shape_argument is not None:
+        propagator.op_to_shape_and_stride_idx[op] = shape_argument

@@ -1,0 +1,5 @@
+"""Maximum-likelihood fitting of the Box-Cox transform."""
+
+from .likelihood import fit_box_cox
+
+__all__ = ["fit_box_cox"]

@@ -1,0 +1,1 @@
+"""Runs the portable definitions on the values of an ONNX graph."""

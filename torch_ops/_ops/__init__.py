@@ -1,0 +1,1 @@
+"""One module per operator: its function, fake, vmap rule and portable definition."""

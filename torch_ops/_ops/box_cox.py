@@ -1,0 +1,84 @@
+"""The Box-Cox transform."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from .arithmetic import exact_sum, expm1_ratio, finite_or_zero, series
+from .checks import compute_dtype
+from .transform import DEFAULT_EPS, Transform, as_lambda, result_dtype
+
+
+def box_cox(
+    self: Tensor,
+    lambda1: Tensor | float,
+    lambda2: Tensor | float | None = None,
+    *,
+    eps: float | None = DEFAULT_EPS,
+) -> Tensor:
+    """`(t**lambda1 - 1) / lambda1`, or `log(t)` at 0, with `t = max(self + lambda2, eps)`.
+
+    The lambdas broadcast to `self`, whose shape and dtype the result has. It is within 4 ULP for
+    every `lambda1`, and differentiable through 0. `eps=None` turns the clamp off, as in SciPy.
+    """
+    return TRANSFORM.op(self, as_lambda(lambda1), as_lambda(lambda2), eps=eps)
+
+
+def batch_box_cox(data: Tensor, lambda1: Tensor | float, lambda2: Tensor | float) -> Tensor:
+    """`box_cox` with Caffe2's signature.
+
+    `data` is `[N, ...]`. Each lambda is a number, or has one element for each element of a row,
+    in any shape.
+    """
+    row = data.shape[1:]
+    lambdas = [
+        value
+        if isinstance(value, Tensor)
+        else as_lambda(value).to(compute_dtype(result_dtype(data))).to(data.device).expand(row)
+        for value in (lambda1, lambda2)
+    ]
+    return torch.ops.myops.batch_box_cox.default(data, *lambdas)
+
+
+class _Base:
+    """t = max(x + shift, eps), carried with the relative error of its rounding."""
+
+    def __init__(self, x: Tensor, shift: Tensor, eps: float | None) -> None:
+        t, error = exact_sum(x, shift)
+        floor = -math.inf if eps is None else eps
+        self.clamped = floor - t > error
+        t = torch.where(self.clamped, floor, t)
+        self.t = torch.where(t < 0, math.nan, t.abs())  # pow takes negatives, and minds a -0
+        self.error = torch.where(self.clamped, 0.0, finite_or_zero(error / t))
+        self.log = self.t.log() + self.error
+
+    def exponent(self, power: Tensor) -> Tensor:
+        return torch.where(power == 0, 0.0, power * self.log)
+
+    def pow(self, power: Tensor) -> Tensor:
+        # exp(power * log) would multiply the logarithm's rounding error by the exponent.
+        return self.t.pow(power) * (power * self.error).exp()
+
+
+def _formula(x: Tensor, lambda1: Tensor, shift: Tensor, eps: float | None) -> Tensor:
+    base = _Base(x, shift, eps)
+    z, root = base.exponent(lambda1), base.pow(lambda1 * 0.5)
+    # Dividing between the two roots keeps t^lambda from overflowing before the result does.
+    far = root * (root / lambda1) - 1 / lambda1
+    return torch.where(z.abs() < 0.5, base.log * expm1_ratio(z), far)
+
+
+def _partials(
+    x: Tensor, lambda1: Tensor, shift: Tensor, eps: float | None
+) -> tuple[Tensor, Tensor, Tensor]:
+    base = _Base(x, shift, eps)
+    by_x = torch.where(base.t.isnan(), math.nan, base.pow(lambda1 - 1))
+    by_x = torch.where(base.clamped, 0.0, by_x)
+    z, root = base.exponent(lambda1), base.pow(lambda1 * 0.5) / lambda1
+    near = base.log.square() * series(z, lambda k: (k + 1) / math.factorial(k + 2), 1)
+    far = root * (z.clamp(min=-1e4) - 1) * root + lambda1.reciprocal().square()
+    return by_x, torch.where(z.abs() < 1, near, far), by_x
+
+
+TRANSFORM = Transform("box_cox", _formula, _partials)

@@ -1,0 +1,95 @@
+"""A broadcast copy."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._compat import is_fake, known, require
+from . import batching, checks, registry
+
+_LIST, _TENSOR = torch.ops.myops.broadcast_to.default, torch.ops.myops.broadcast_to.Tensor
+
+
+def broadcast_to(self: Tensor, shape: Sequence[int] | Tensor) -> Tensor:
+    """A fresh, contiguous copy of `self` at `shape`, by NumPy's rule.
+
+    `shape` is a sequence, in which -1 keeps an existing size, or a 1-D int32 or int64 tensor.
+    """
+    return _TENSOR(self, shape) if isinstance(shape, Tensor) else _LIST(self, shape)
+
+
+@torch.library.register_fake(_LIST)
+def _fake(self: Tensor, shape: Sequence[int]) -> Tensor:
+    def message() -> str:
+        return f"broadcast_to: self of shape {list(self.shape)} does not broadcast to shape {list(shape)}"
+
+    checks.common_device("broadcast_to", self=self)
+    added = len(shape) - self.ndim
+    require(added >= 0, message)
+    sizes = [
+        self.shape[i - added] if i >= added and known(n == -1) else n for i, n in enumerate(shape)
+    ]
+    for size in sizes:
+        require(size >= 0, message)
+    checks.check_expands(self.shape, sizes, message)
+    if self.itemsize * math.prod(max(n, 1) for n in sizes if isinstance(n, int)) >= 2**63:
+        raise RuntimeError(f"broadcast_to: shape {sizes} is too large: its byte count overflows")
+    return self.new_empty(sizes)
+
+
+def _read(shape: Tensor) -> list[int]:
+    checks.check_shape_tensor("broadcast_to", "shape", shape)
+    if shape.is_meta:
+        raise RuntimeError("broadcast_to: a shape tensor on the meta device holds no sizes")
+    sizes = shape.tolist()
+    if any(size < 0 for size in sizes):
+        raise RuntimeError(f"broadcast_to: a shape tensor must have no negative size, got {sizes}")
+    return sizes
+
+
+@torch.library.register_fake(_TENSOR)
+def _tensor_fake(self: Tensor, shape: Tensor) -> Tensor:
+    if not is_fake(shape):
+        return _fake(self, _read(shape))
+    checks.check_shape_tensor("broadcast_to", "shape", shape)
+    rank = int(shape.shape[0])
+    if rank < self.ndim:
+        raise RuntimeError(
+            f"broadcast_to: self of shape {list(self.shape)} does not broadcast to a shape of "
+            f"length {rank}"
+        )
+    # Only a size of 1 can change. The kernel checks the others.
+    context = torch.library.get_ctx()
+    sizes = [1] * (rank - self.ndim) + list(self.shape)
+    return self.new_empty([context.new_dynamic_size() if known(n == 1) else n for n in sizes])
+
+
+def definition(self: Tensor, shape: Sequence[int]) -> Tensor:
+    return self.expand(shape)
+
+
+def _tensor_portable(self: Tensor, shape: Tensor) -> Tensor:
+    return _fake(self, _read(shape)).copy_(self)
+
+
+def _vmap(info: Any, dims: Sequence[Any], self: Tensor, shape: Any) -> tuple[Tensor, int]:
+    if isinstance(shape, Tensor) and dims[1] is not None:
+        raise batching.refuse_batched_shape("broadcast_to")
+    sample = batching.sample(self, dims[0])
+    if isinstance(shape, Tensor):
+        checks.check_shape_tensor("broadcast_to", "shape", shape)
+        _fake(sample, [1] * (len(shape) - sample.ndim) + [-1] * min(len(shape), sample.ndim))
+        whole = torch.cat([shape.new_full((1,), info.batch_size), shape])
+        return _TENSOR(batching.batch_first(self, dims[0], len(shape)), whole), 0
+    sizes = _fake(sample, shape).shape
+    return _LIST(batching.batch_first(self, dims[0], len(sizes)), [info.batch_size, *sizes]), 0
+
+
+torch.library.register_vmap(_LIST, _vmap)
+torch.library.register_vmap(_TENSOR, _vmap)
+registry.register_portable(_LIST, _fake, definition)
+registry.register_fused(_LIST, _fake, definition)
+registry.register_other_devices(_TENSOR, _tensor_portable)

@@ -1,0 +1,82 @@
+"""The inverse of the Box-Cox transform."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from .arithmetic import exact_product, exact_sum, expm1_ratio, finite_or_zero, series
+from .transform import DEFAULT_EPS, Transform, as_lambda
+
+
+def inv_box_cox(
+    self: Tensor,
+    lambda1: Tensor | float,
+    lambda2: Tensor | float | None = None,
+    *,
+    eps: float | None = DEFAULT_EPS,
+) -> Tensor:
+    """Undo `box_cox`: `max((1 + lambda1 * self) ** (1 / lambda1), eps) - lambda2`.
+
+    Where `1 + lambda1 * self <= 0` the result is the end of the range: `eps - lambda2` for a
+    positive `lambda1` and infinity for a negative one. With `eps=None` it is NaN past the end.
+    """
+    return TRANSFORM.op(self, as_lambda(lambda1), as_lambda(lambda2), eps=eps)
+
+
+class _Power:
+    """t = (1 + lambda1 y)^(1 / lambda1) and its logarithm."""
+
+    def __init__(self, y: Tensor, lambda1: Tensor, eps: float | None) -> None:
+        product, product_error = exact_product(lambda1, y)
+        product = torch.where(lambda1 == 0, 0.0, product)
+        base, error = exact_sum(y.new_full((), 1.0), product)
+        base, error = exact_sum(base, error + product_error)
+        self.base = torch.where(base < 0, math.nan if eps is None else 0.0, base)
+        error = finite_or_zero(error / self.base) / lambda1
+
+        # Where lambda1 y overflows, its factors are raised to the power one by one.
+        huge, power = product == math.inf, 1 / lambda1
+        first = torch.where(huge, y.abs(), self.base)
+        second = torch.where(huge, lambda1.abs(), 1.0)
+        near = product.abs() < 0.25
+        near_log = y + finite_or_zero(
+            y * product * series(product, lambda k: (-1) ** (k + 1) / (k + 2), 0.25)
+        )
+        self.log = torch.where(near, near_log, (first.log() + second.log()) / lambda1 + error)
+        self.t = torch.where(
+            near, near_log.exp(), first.pow(power) * second.pow(power) * error.exp()
+        )
+
+
+def _formula(y: Tensor, lambda1: Tensor, shift: Tensor, eps: float | None) -> Tensor:
+    power = _Power(y, lambda1, eps)
+    near_one = (1 - shift) + power.log * expm1_ratio(power.log)
+    result = torch.where(power.log.abs() < 0.5, near_one, power.t - shift)
+    return result if eps is None else torch.where(result < eps - shift, eps - shift, result)
+
+
+def _partials(
+    y: Tensor, lambda1: Tensor, shift: Tensor, eps: float | None
+) -> tuple[Tensor, Tensor, Tensor]:
+    power = _Power(y, lambda1, eps)
+    t, v = power.t, power.log
+    z = torch.where(lambda1 == 0, 0.0, lambda1 * v)
+    ordinary = (t > 0) & t.isfinite() & power.base.isfinite()
+    by_y = torch.where(
+        ordinary,
+        t / power.base,
+        torch.where((lambda1 == 1) & ~v.isnan(), 1.0, ((1 - lambda1) * v).exp()),
+    )
+    near = t * v.square() * series(-z, lambda k: 1 / math.factorial(k + 2), 1)
+    far = (t * (z - 1) + by_y) / lambda1 / lambda1
+    by_lambda = torch.where(t == 0, 0.0, -torch.where(z.abs() < 1, near, far))
+    if eps is None:
+        return by_y, by_lambda, -torch.ones_like(t)
+    past_end = power.base == 0
+    flat = past_end | (t < eps)
+    by_shift = torch.where(past_end & (lambda1 < 0), 0.0, -torch.ones_like(t))
+    return torch.where(flat, 0.0, by_y), torch.where(flat, 0.0, by_lambda), by_shift
+
+
+TRANSFORM = Transform("inv_box_cox", _formula, _partials)

@@ -1,0 +1,68 @@
+"""The strides that TensorIterator gives a result, worked out on symbolic sizes.
+
+Torch's own helper for fakes differs from it on dimensions of size 1 and on broadcast operands.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from .._compat import is_contiguous, is_dense, known
+from .checks import Shape
+
+
+def _equal(a: Shape, b: Shape) -> bool:
+    return len(a) == len(b) and all(known(m == n) for m, n in zip(a, b, strict=True))
+
+
+def _innermost_first(shape: Shape, operands: Sequence[Tensor]) -> list[int]:
+    """The dimensions in order of stride. The first operand with an opinion decides."""
+    strides = []
+    for operand in operands:
+        added = len(shape) - operand.ndim
+        own = zip(operand.shape, operand.stride(), shape[added:], strict=True)
+        strides.append(
+            [0] * added + [0 if known(n == 1) and not known(full == 1) else s for n, s, full in own]
+        )
+
+    def compare(inner: int, outer: int) -> int:
+        for stride in strides:
+            a, b = stride[inner], stride[outer]
+            if known(a == 0) or known(b == 0):
+                continue
+            if known(a < b):
+                return -1
+            if known(a > b) or (known(a == b) and known(shape[inner] > shape[outer])):
+                return 1
+        return 0
+
+    order = list(reversed(range(len(shape))))
+    for moving in range(1, len(order)):
+        for other in reversed(range(moving)):
+            comparison = compare(order[other], order[moving])
+            if comparison < 0:
+                break
+            if comparison > 0:
+                order[other], order[moving] = order[moving], order[other]
+                moving = other
+    return order
+
+
+def empty_result(
+    shape: Shape, operands: Sequence[Tensor], dtype: torch.dtype, device: torch.device
+) -> Tensor:
+    first = operands[0]
+    if all(_equal(operand.shape, shape) for operand in operands):
+        for memory_format in (torch.contiguous_format, torch.channels_last):
+            if all(is_contiguous(operand, memory_format=memory_format) for operand in operands):
+                return torch.empty(shape, dtype=dtype, device=device, memory_format=memory_format)
+        if is_dense(first) and all(_equal(t.stride(), first.stride()) for t in operands):
+            return torch.empty_strided(shape, first.stride(), dtype=dtype, device=device)
+    order = _innermost_first(shape, operands)
+    if order == sorted(order, reverse=True):
+        return torch.empty(shape, dtype=dtype, device=device)
+    strides, stride = [0] * len(shape), 1
+    for dim in order:
+        strides[dim], stride = stride, stride * shape[dim]
+    return torch.empty_strided(shape, strides, dtype=dtype, device=device)

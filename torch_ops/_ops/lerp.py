@@ -1,0 +1,110 @@
+"""Linear interpolation."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._compat import inductor_fma
+from .._loader import cpu_capability
+from . import batching, checks, numbers, registry
+from .layout import empty_result
+
+_TENSOR, _SCALAR = torch.ops.myops.lerp.default, torch.ops.myops.lerp.Scalar
+_END_DTYPES = (*checks.FLOATS, torch.complex64, torch.complex128)
+
+Weight = Tensor | complex
+
+
+def lerp(self: Tensor, end: Tensor, weight: Tensor | complex) -> Tensor:
+    """Interpolate linearly: `self + weight * (end - self)`.
+
+    The arguments broadcast, and floating or complex dtypes may be mixed. For real dtypes, weight 0
+    gives `self` and weight 1 gives `end`, whatever the other holds.
+    """
+    if isinstance(weight, Tensor):
+        return _TENSOR(self, end, weight)
+    if numbers.recompiles_on_numbers():
+        dtype = result_dtype("lerp", self, end, weight)
+        return _TENSOR(self, end, numbers.as_tensor(weight, checks.compute_dtype(dtype))).to(dtype)
+    return _SCALAR(self, end, weight)
+
+
+def result_dtype(op: str, self: Tensor, end: Tensor, weight: Weight) -> torch.dtype:
+    for name, tensor in (("self", self), ("end", end)):
+        if tensor.dtype not in _END_DTYPES:
+            raise RuntimeError(f"{op}: {name} must be floating or complex, got {tensor.dtype}")
+    tensors = [self, end]
+    if not isinstance(weight, (int, float, complex, torch.SymInt, torch.SymFloat)):
+        if weight.dtype in _END_DTYPES:
+            tensors.append(weight)
+        elif weight.dtype not in checks.INTEGERS:
+            raise RuntimeError(f"{op}: weight has the unsupported dtype {weight.dtype}")
+    # As in torch, 0-dim tensors set the precision only when there is no other kind.
+    leading = [t.dtype for t in tensors if t.ndim > 0] or [t.dtype for t in tensors]
+    dtype = leading[0]
+    for other in leading[1:]:
+        dtype = torch.promote_types(dtype, other)
+    if isinstance(weight, complex) or any(t.dtype.is_complex for t in tensors):
+        return torch.promote_types(dtype, torch.complex64)
+    return dtype
+
+
+@torch.library.register_fake(_TENSOR)
+@torch.library.register_fake(_SCALAR)
+def _fake(self: Tensor, end: Tensor, weight: Weight) -> Tensor:
+    device = checks.common_device("lerp", self=self, end=end, weight=weight)
+    dtype = result_dtype("lerp", self, end, weight)
+    shape = checks.broadcast("lerp", "self", self.shape, "end", end.shape)
+    if not isinstance(weight, Tensor):
+        return empty_result(shape, [self, end], dtype, device)
+    shape = checks.broadcast("lerp", "weight", weight.shape, "the ends", shape)
+    return empty_result(shape, [self, end, weight], dtype, device)
+
+
+def _multiply_add(a: Tensor, b: Tensor, c: Tensor) -> Tensor:
+    return a * b + c
+
+
+def definition(
+    self: Tensor, end: Tensor, weight: Weight, fma: Callable[..., Tensor] = _multiply_add
+) -> Tensor:
+    dtype = checks.compute_dtype(result_dtype("lerp", self, end, weight))
+    if isinstance(weight, (int, float, complex, torch.SymInt, torch.SymFloat)):
+        weight = self.new_full((), weight, dtype=dtype)
+    self, end, weight = self.to(dtype), end.to(dtype), weight.to(dtype)
+    span, near_self = end - self, weight.abs() < 0.5
+    step, base = torch.where(near_self, weight, weight - 1), torch.where(near_self, self, end)
+    if dtype.is_complex:
+        return step * span + base
+    from_self = torch.where(weight == 1, 0.0, (1 - weight) * self)
+    weighted_sum = fma(weight, torch.where(weight == 0, 0.0, end), from_self)
+    return torch.where(span.abs() < math.inf, fma(step, span, base), weighted_sum)
+
+
+def batch_arguments(
+    dims: Sequence[batching.Dim], arguments: Sequence[Any], dtype: torch.dtype, rank: int
+) -> list[Any]:
+    # A batch of 0-dim tensors has a dimension, but must not raise the precision.
+    compute = checks.compute_dtype(dtype)
+    return [
+        batching.batch_first(a.to(compute) if dim is not None and a.ndim == 1 else a, dim, rank)
+        for a, dim in zip(arguments, dims, strict=True)
+    ]
+
+
+def _vmap(info: Any, dims: Sequence[batching.Dim], *arguments: Any) -> tuple[Tensor, int]:
+    like = _fake(*batching.samples(arguments, dims))
+    return lerp(*batch_arguments(dims, arguments, like.dtype, like.ndim)).to(like.dtype), 0
+
+
+# Compiled code rounds as the kernel does, and the x86 baseline has no fused multiply-add.
+_fma = _multiply_add if cpu_capability() == "DEFAULT" else inductor_fma
+
+for _op in (_TENSOR, _SCALAR):
+    torch.library.register_vmap(_op, _vmap)
+    registry.register_portable(_op, _fake, definition)
+    registry.register_fused(_op, _fake, partial(definition, fma=_fma))

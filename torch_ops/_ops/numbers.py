@@ -1,0 +1,19 @@
+"""Python numbers as tensor arguments."""
+
+import torch
+from torch import Tensor
+
+
+def recompiles_on_numbers() -> bool:
+    """Whether a number passed to an operator here would cost a compile for each new value."""
+    return torch.compiler.is_dynamo_compiling() and not torch.compiler.is_exporting()
+
+
+def as_tensor(number: complex, dtype: torch.dtype = torch.float64) -> Tensor:
+    """A 0-dim tensor on the CPU, which goes with tensors on any device."""
+    if isinstance(number, complex):
+        dtype = torch.promote_types(dtype, torch.complex64)
+    elif recompiles_on_numbers():
+        # Dynamo keeps a float symbolic in arithmetic, but not as a factory's argument.
+        return (torch.ones((), dtype=torch.float64, device="cpu") * number).to(dtype)
+    return torch.scalar_tensor(number, dtype=dtype, device="cpu")

@@ -1,0 +1,78 @@
+"""Importing this module gives the operators DTensor sharding rules.
+
+A result may be sharded along any dimension. An argument is then sharded along the same one, or
+replicated where it is broadcast, and the gradient of such an argument is a partial sum.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+from torch.distributed.tensor import Partial, Placement, Replicate, Shard
+
+from ._compat import add_sharding_rule
+from ._ops import box_cox, inv_box_cox
+
+__all__: list[str] = []
+
+_Shape = Sequence[int]
+_Choices = Iterator[tuple[list[Placement | None], list[Placement]]]
+
+
+def _shapes(arguments: Sequence[Any]) -> list[_Shape]:
+    return [argument.shape for argument in arguments if hasattr(argument, "shape")]
+
+
+def _along_each_dimension(result: _Shape, shapes: Sequence[_Shape]) -> _Choices:
+    yield [Replicate()], [Replicate()] * len(shapes)
+    for dim in range(-len(result), 0):
+        inputs = [
+            Shard(len(shape) + dim)
+            if -dim <= len(shape) and shape[dim] == result[dim]
+            else Replicate()
+            for shape in shapes
+        ]
+        if any(placement.is_shard() for placement in inputs):
+            yield [Shard(len(result) + dim)], inputs
+
+
+def _elementwise(*arguments: Any) -> _Choices:
+    shapes = _shapes(arguments)
+    return _along_each_dimension(torch.broadcast_shapes(*shapes), shapes)
+
+
+def _select(condition: Any, x: Any, y: Any) -> _Choices:
+    result = torch.broadcast_shapes(x.shape, y.shape)
+    # Padded on the right, the condition keeps its dimensions' numbers. No size matches -1.
+    padded = [*condition.shape, *[-1] * (len(result) - condition.ndim)]
+    return _along_each_dimension(result, [padded, x.shape, y.shape])
+
+
+def _broadcast_to(self: Any, shape: _Shape) -> _Choices:
+    added = len(shape) - self.ndim
+    result = [self.shape[i - added] if size == -1 else size for i, size in enumerate(shape)]
+    return _along_each_dimension(result, [self.shape])
+
+
+def _transform_backward(*arguments: Any) -> _Choices:
+    *tensors, _, mask = arguments
+    for (result,), inputs in _elementwise(*tensors):
+        gradients = [
+            Partial() if placement.is_replicate() and result != Replicate() else placement
+            for placement in inputs[1:]
+        ]
+        yield [gradients[i] if wanted else None for i, wanted in enumerate(mask)], inputs
+
+
+def _register() -> None:
+    myops = torch.ops.myops
+    for op in (myops.lerp.default, myops.lerp.Scalar, myops.lerp_.default, myops.lerp_.Scalar):
+        add_sharding_rule(op, _elementwise)
+    for transform in (box_cox.TRANSFORM, inv_box_cox.TRANSFORM):
+        add_sharding_rule(transform.op, _elementwise)
+        add_sharding_rule(transform.backward_op, _transform_backward)
+    add_sharding_rule(myops.select.default, _select)
+    add_sharding_rule(myops.broadcast_to.default, _broadcast_to, shape_argument=1)
+
+
+_register()

@@ -1,0 +1,13 @@
+"""Export to standard ONNX operators. It needs the `onnx` extra."""
+
+from collections.abc import Callable
+from typing import Any
+
+__all__ = ["translation_table"]
+
+
+def translation_table() -> dict[Callable[..., Any], Callable[..., Any]]:
+    """The `custom_translation_table` for `torch.onnx.export(..., dynamo=True)`."""
+    from ._onnx.translations import TABLE
+
+    return dict(TABLE)
