@@ -1,0 +1,81 @@
+import pytest
+import torch
+from torch import tensor
+from torch.testing import assert_close
+
+from torch_ops import broadcast_args, broadcast_to, select
+
+pytestmark = pytest.mark.kernel
+
+
+def test_select_picks_rows():
+    x = tensor([[1, 2], [3, 4]])
+    assert select(tensor([True, False]), x, -x).tolist() == [[1, 2], [-3, -4]]
+
+
+@pytest.mark.parametrize("dtype", [torch.float8_e5m2, torch.bfloat16, torch.float32, torch.complex128], ids=str)
+@pytest.mark.parametrize("mask_shape", [(40,), (40, 300)])
+def test_bits_are_copied_unchanged(dtype, mask_shape):
+    x, y = torch.randint(256, (2, 40, 300, dtype.itemsize), dtype=torch.uint8)  # NaNs included
+    mask = torch.rand(mask_shape) < 0.5
+    result = select(mask, x.view(dtype)[..., 0], y.view(dtype)[..., 0])
+    assert torch.equal(result[..., None].view(torch.uint8), torch.where(mask.view(40, -1, 1), x, y))
+    copied = broadcast_to(x.view(dtype), [2, 40, 300, 3]).view(torch.uint8)
+    assert torch.equal(copied, x.repeat(2, 1, 1, 3))
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float64, torch.int32, torch.bool], ids=str)
+@pytest.mark.parametrize("number", [0, True, 0.5, -torch.inf, 1j])
+def test_a_number_as_one_branch_behaves_as_in_torch_where(dtype, number):
+    mask, x = tensor([True, False]), torch.ones(2, dtype=dtype)
+    assert_close(select(mask, x, number), torch.where(mask, x, number))
+    assert_close(select(mask, number, x), torch.where(mask, number, x))
+
+
+def test_two_numbers_are_refused():
+    with pytest.raises(TypeError, match="select: x or y must be a tensor"):
+        select(tensor(True), 1.0, 2.0)
+
+
+def test_broadcast_to_alternating_pattern():
+    x = torch.arange(4).view(2, 1, 2, 1)
+    assert torch.equal(broadcast_to(x, [2, 2, 2, 2]), x.expand(2, 2, 2, 2))
+
+
+def test_broadcast_to_keeps_a_size_at_minus_one_and_can_empty_a_dimension():
+    assert broadcast_to(torch.ones(3, 1), [2, -1, 0]).shape == (2, 3, 0)
+
+
+def test_high_rank():
+    x = torch.randn([2, 1] * 7 + [1] * 30)
+    shape = [2] * 14 + [1] * 30
+    assert torch.equal(broadcast_to(x, shape), x.expand(shape))
+
+
+def test_the_packet_picks_the_overload():
+    x, myops = torch.ones(1), torch.ops.myops
+    assert myops.broadcast_to(x, [2]).shape == myops.broadcast_to(x, tensor([2])).shape == (2,)
+    with pytest.raises(RuntimeError, match=r"no negative size, got \[-1\]"):
+        myops.broadcast_to(x, tensor([-1]))
+    assert myops.lerp(x, x, tensor(0.5, requires_grad=True)).requires_grad
+
+
+@pytest.mark.allocates
+def test_a_shape_that_cannot_be_allocated():
+    with pytest.raises(torch.OutOfMemoryError, match="broadcast_to: cannot allocate"):
+        broadcast_to(torch.ones(1), [2**30, 2**30])
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "expected"),
+    [([4, 0, 1], [1, 6], [4, 0, 6]), ([3_000_000_000], [1], [3_000_000_000]), ([], [], [])],
+)
+def test_broadcast_args(a, b, expected):
+    assert broadcast_args(tensor(a).long(), tensor(b).long()).tolist() == expected
+
+
+@pytest.mark.parametrize(("a", "b"), [([2, 3], [4]), ([0], [2]), ([-1], [1])])
+def test_broadcast_args_errors_show_both_shapes(a, b):
+    with pytest.raises(RuntimeError) as error:
+        broadcast_args(tensor(a), tensor(b))
+    assert f"broadcast_args: shape1 {a} and shape2 {b}" in str(error.value)
