@@ -61,11 +61,12 @@ def build() -> None:
             super().build_extension(extension)
 
         def run(self) -> None:
+            folder = Path(self.get_ext_fullpath(self.extensions[0].name)).parent
+            folder.mkdir(parents=True, exist_ok=True)
             super().run()
             code = b"".join(path.read_bytes() for path in sorted(Path("csrc").glob("*/*")))
             record = {"torch": release, "sources": hashlib.sha256(code).hexdigest()}
-            library = Path(self.get_ext_fullpath(self.extensions[0].name))
-            library.with_name("build.json").write_text(json.dumps(record))
+            (folder / "build.json").write_text(json.dumps(record))
 
     operators = CppExtension(
         "torch_ops._lib.libmyops",

@@ -29,11 +29,19 @@ def box_cox_inputs(dtype, n):
         "log": (magnitudes(n, least, info.max), zero, zero),
         "tiny lambda": (x, signed(n, least, 1e-2), zero),
         "steep": (magnitudes(n, 0.3, 3), uniform(n, -100, 100), uniform(n, 0, 0.1)),
-        "near overflow": (((uniform(n, -3, 6) + reach) / steep).exp().clamp(least, info.max), steep, zero),
+        "near overflow": (
+            ((uniform(n, -3, 6) + reach) / steep).exp().clamp(least, info.max),
+            steep,
+            zero,
+        ),
         "tiny x, shift 1": (signed(n, least, 1e-2), signed(n, 1e-3, 100), one),
         "huge lambda": (small, uniform(n, -reach, reach) / small.log1p(), one),
         "cancelling shift": (x, uniform(n, -5, 5), -x * uniform(n, 0.5, 0.999)),
-        "sum overflows": (uniform(n, 0.5, 1) * info.max, uniform(n, -1, 1), uniform(n, 0.5, 1) * info.max),
+        "sum overflows": (
+            uniform(n, 0.5, 1) * info.max,
+            uniform(n, -1, 1),
+            uniform(n, 0.5, 1) * info.max,
+        ),
     }
     return {name: [t.to(dtype) for t in tensors] for name, tensors in cases.items()}
 

@@ -69,6 +69,9 @@ def ulp_error(value, exact, dtype, at_least=0.0):
 def worst_ulp(result, function, *arguments, at_least=0.0):
     """The greatest error, and the arguments that gave it."""
     exact = evaluate(function, *arguments)
-    errors = [ulp_error(*pair, result.dtype, at_least) for pair in zip(result.flatten().tolist(), exact, strict=True)]
+    errors = [
+        ulp_error(*pair, result.dtype, at_least)
+        for pair in zip(result.flatten().tolist(), exact, strict=True)
+    ]
     index = int(np.argmax(errors))
     return errors[index], [t.flatten()[index].item() for t in torch.broadcast_tensors(*arguments)]

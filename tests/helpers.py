@@ -18,7 +18,9 @@ def run_python(code, *arguments, cwd=None, env=None, launcher=(), timeout=600):
 
 def run(command, cwd=None, env=None, timeout=1200):
     env = os.environ | (env or {})
-    done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, timeout=timeout)
+    done = subprocess.run(
+        command, cwd=cwd, env=env, capture_output=True, text=True, timeout=timeout
+    )
     assert done.returncode == 0, done.stdout[-6000:] + done.stderr[-6000:]
     return done.stdout
 

@@ -21,12 +21,16 @@ class Source:
         return self.rng.choice(options)
 
     def dtype(self, dtypes):
-        return self.rng.choice([d for d in dtypes if not self.smooth or d in (torch.float64, torch.complex128)])
+        return self.rng.choice(
+            [d for d in dtypes if not self.smooth or d in (torch.float64, torch.complex128)]
+        )
 
     def shape(self, least_rank=0):
         if self.smooth:
             return [self.one_of(2, 3) for _ in range(self.rng.randint(max(1, least_rank), 3))]
-        shape = [self.one_of(2, 3, 1, 5, 2, 4, 1, 3) for _ in range(self.rng.randint(least_rank, 5))]
+        shape = [
+            self.one_of(2, 3, 1, 5, 2, 4, 1, 3) for _ in range(self.rng.randint(least_rank, 5))
+        ]
         for sizes in ((13, 33, 67, 256, 300), (9, 70, 513, 1100, 0)):
             if shape and self.one_of(False, True):
                 wider = list(shape)
@@ -48,19 +52,29 @@ class Source:
             order = [0, 2, 3, 1]  # channels_last
         stored, steps, offsets = [], [], []
         for size in shape:
-            kind = "dense" if plain else self.one_of("dense", "dense", "dense", "offset", "step", "expanded")
-            stored.append(min(size, 1) if kind == "expanded" and not (writable or self.smooth) else size)
+            kind = (
+                "dense"
+                if plain
+                else self.one_of("dense", "dense", "dense", "offset", "step", "expanded")
+            )
+            stored.append(
+                min(size, 1) if kind == "expanded" and not (writable or self.smooth) else size
+            )
             steps.append(2 if kind == "step" else 1)
             offsets.append(1 if kind == "offset" else 0)
         whole = [stored[d] * steps[d] + offsets[d] for d in order]
-        base = self._values(whole, dtype, low, high, specials).permute([order.index(d) for d in range(rank)])
+        base = self._values(whole, dtype, low, high, specials).permute(
+            [order.index(d) for d in range(rank)]
+        )
         view = base[tuple(slice(o, None, s) for o, s in zip(offsets, steps, strict=True))]
         view = view if stored == list(shape) else view.expand(shape)
         return view.conj() if dtype.is_complex and self.one_of(False, False, True) else view
 
     def _values(self, shape, dtype, low, high, specials):
         def uniform():
-            return torch.empty(shape, dtype=torch.float64).uniform_(low, high, generator=self.generator)
+            return torch.empty(shape, dtype=torch.float64).uniform_(
+                low, high, generator=self.generator
+            )
 
         if dtype == torch.bool:
             return uniform() > (low + high) / 2

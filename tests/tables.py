@@ -55,7 +55,11 @@ def lerp_sample(source, number=False, in_place=False):
     self = source.tensor(own, dtype, specials=[math.nan], writable=in_place)
     end = source.tensor(source.within(shape), source.one_of(dtype, source.dtype(others)))
     if number:
-        return self, end, source.one_of(0.3, 0.75, -1.5, 2, *([0.25 - 1j] if dtype.is_complex else []))
+        return (
+            self,
+            end,
+            source.one_of(0.3, 0.75, -1.5, 2, *([0.25 - 1j] if dtype.is_complex else [])),
+        )
     weight_dtype = source.one_of(dtype, source.dtype(others))
     return self, end, source.tensor(source.within(shape), weight_dtype, 0.01, 0.99)
 
@@ -139,7 +143,9 @@ def select_reference(condition, x, y):
 def broadcast_to_sample(source, as_tensor=False):
     shape = source.shape()
     self = source.tensor(source.within(shape), source.dtype(ALL_DTYPES), specials=NON_FINITE)
-    return self, sizes(*shape, dtype=source.one_of(torch.int64, torch.int32)) if as_tensor else shape
+    return self, sizes(
+        *shape, dtype=source.one_of(torch.int64, torch.int32)
+    ) if as_tensor else shape
 
 
 def broadcast_to_reference(self, shape):
@@ -157,8 +163,14 @@ def broadcast_args_reference(a, b):
 
 def lerp_errors(weight):
     return [
-        ((ones(2, dtype=torch.int64), ones(2), weight), "self must be floating or complex, got torch.int64"),
-        ((ones(2), ones(2, dtype=torch.bool), weight), "end must be floating or complex, got torch.bool"),
+        (
+            (ones(2, dtype=torch.int64), ones(2), weight),
+            "self must be floating or complex, got torch.int64",
+        ),
+        (
+            (ones(2), ones(2, dtype=torch.bool), weight),
+            "end must be floating or complex, got torch.bool",
+        ),
         ((ones(2), ones(3), weight), "end of shape [3]"),
     ]
 
@@ -166,10 +178,16 @@ def lerp_errors(weight):
 def lerp_inplace_errors(weight):
     return [
         *lerp_errors(weight),
-        ((ones(3), ones(2, 3), weight), "end of shape [2, 3] does not broadcast to self's shape [3]"),
+        (
+            (ones(3), ones(2, 3), weight),
+            "end of shape [2, 3] does not broadcast to self's shape [3]",
+        ),
         ((ones(1).expand(3), ones(3), weight), "may overlap itself"),
         ((ones(5).unfold(0, 3, 1), ones(3), weight), "may overlap itself"),
-        ((ones(2), ones(2, dtype=torch.complex64), weight), "cannot hold a result of dtype torch.complex64"),
+        (
+            (ones(2), ones(2, dtype=torch.complex64), weight),
+            "cannot hold a result of dtype torch.complex64",
+        ),
     ]
 
 
@@ -187,7 +205,9 @@ TABLES = [
         lerp_reference,
         [*lerp_errors(ones()), ((ones(2), ones(2), ones(3)), "weight of shape [3]")],
     ),
-    Table(myops.lerp.Scalar, lambda s: lerp_sample(s, number=True), lerp_reference, lerp_errors(0.5)),
+    Table(
+        myops.lerp.Scalar, lambda s: lerp_sample(s, number=True), lerp_reference, lerp_errors(0.5)
+    ),
     Table(
         myops.lerp_.default,
         lambda s: lerp_sample(s, in_place=True),
@@ -203,10 +223,15 @@ TABLES = [
     Table(
         myops.foreach_lerp_.default,
         foreach_sample,
-        lambda self, end, w: [lerp_inplace_reference(*pair, w) for pair in zip(self, end, strict=True)],
+        lambda self, end, w: [
+            lerp_inplace_reference(*pair, w) for pair in zip(self, end, strict=True)
+        ],
         [
             (([ones(2)], [ones(2), ones(2)], 0.5), "one length, got 1 and 2"),
-            (([ones(2), ones(3)], [ones(2), ones(1)], 0.5), "(pair 1): self and end must be of one shape"),
+            (
+                ([ones(2), ones(3)], [ones(2), ones(1)], 0.5),
+                "(pair 1): self and end must be of one shape",
+            ),
             (([ones(2), ones(2)], [ones(2), ones(2, dtype=torch.int32)], 0.5), "got torch.int32"),
             (([ones(2), ones(1).expand(2)], [ones(2), ones(2)], 0.5), "may overlap itself"),
         ],
@@ -241,11 +266,17 @@ TABLES = [
         select_reference,
         [
             ((ones(2), ones(2), ones(2)), "condition must be bool, got torch.float32"),
-            ((ones(2) > 0, ones(2), ones(2, dtype=torch.float64)), "torch.float32 and torch.float64"),
+            (
+                (ones(2) > 0, ones(2), ones(2, dtype=torch.float64)),
+                "torch.float32 and torch.float64",
+            ),
             ((ones(2) > 0, ones(2), ones(3)), "x of shape [2] and y of shape [3]"),
             ((ones(2, 2) > 0, ones(2), ones(2)), "condition of shape [2, 2]"),
             ((ones(2) > 0, ones(1, 3), ones(3)), "condition of shape [2]"),
-            ((ones(3) > 0, ones(4, 2, 3), ones()), "trailing dimensions, so pass condition[None, None]"),
+            (
+                (ones(3) > 0, ones(4, 2, 3), ones()),
+                "trailing dimensions, so pass condition[None, None]",
+            ),
         ],
         copies=True,
     ),
@@ -288,7 +319,7 @@ TABLES = [
 
 
 def for_tables(keep=lambda table: True):
-    return pytest.mark.parametrize("table", filter(keep, TABLES), ids=lambda t: t.op.__name__)
+    return pytest.mark.parametrize("table", list(filter(keep, TABLES)), ids=lambda t: t.op.__name__)
 
 
 def call(table, arguments, op=None):
@@ -299,7 +330,9 @@ def call(table, arguments, op=None):
 
 
 def assert_agrees(table, results, expected):
-    for result, wanted in zip(results, expected if isinstance(expected, list) else [expected], strict=True):
+    for result, wanted in zip(
+        results, expected if isinstance(expected, list) else [expected], strict=True
+    ):
         eps = 0 if table.copies else torch.finfo(wanted.dtype).eps
         # The references round too, and an absolute term allows for cancellation.
         ulps = 1 if wanted.itemsize == 2 else 24

@@ -16,7 +16,9 @@ COUNT = 700
 @both_dtypes
 def test_box_cox_is_within_4_ulp(dtype):
     for name, arguments in box_cox_inputs(dtype, COUNT).items():
-        error, at = exact.worst_ulp(torch_ops.box_cox(*arguments, eps=None), exact.box_cox, *arguments)
+        error, at = exact.worst_ulp(
+            torch_ops.box_cox(*arguments, eps=None), exact.box_cox, *arguments
+        )
         assert error <= 4, (name, at)
 
 
@@ -26,7 +28,9 @@ def test_inv_box_cox_is_within_4_ulp(dtype, shift):
     for name, (y, lambda1) in inv_box_cox_inputs(dtype, COUNT).items():
         arguments = y, lambda1, torch.tensor(shift)
         result = torch_ops.inv_box_cox(*arguments, eps=None)
-        error, at = exact.worst_ulp(result, exact.inv_box_cox, *arguments, at_least=0 if shift == 1 else abs(shift))
+        error, at = exact.worst_ulp(
+            result, exact.inv_box_cox, *arguments, at_least=0 if shift == 1 else abs(shift)
+        )
         assert error <= 4, (name, at)
 
 
@@ -65,4 +69,6 @@ def test_first_derivatives(dtype, name):
 def test_every_16_bit_value_is_computed_in_float32_and_rounded_once(dtype, function):
     x = torch.arange(-(2**15), 2**15, dtype=torch.int16).view(dtype)
     expected = function(x.float(), 0.3001, 1.0001).to(dtype)
-    torch.testing.assert_close(function(x, 0.3001, 1.0001), expected, rtol=0, atol=0, equal_nan=True)
+    torch.testing.assert_close(
+        function(x, 0.3001, 1.0001), expected, rtol=0, atol=0, equal_nan=True
+    )

@@ -41,7 +41,9 @@ def test_inverse_at_a_negative_lambda():
 
 @both_dtypes
 def test_special_values_without_the_clamp_are_scipys(dtype):
-    pairs = itertools.product([0.0, -0.0, -1.0, -1e-30, 1.0, inf, -inf, nan], [0, 0.5, -2, 1, 9, nan])
+    pairs = itertools.product(
+        [0.0, -0.0, -1.0, -1e-30, 1.0, inf, -inf, nan], [0, 0.5, -2, 1, 9, nan]
+    )
     x, lambda1 = tensor(list(pairs), dtype=dtype).T
     assert_close(box_cox(x, lambda1, eps=None), scipy.special.boxcox(x, lambda1), equal_nan=True)
     expected = scipy.special.boxcox1p(x, lambda1).where(~lambda1.isnan(), nan)
@@ -85,6 +87,9 @@ def test_a_row_alone_has_the_bits_it_has_in_a_batch(dtype, function, width):
     x = (torch.randn(90, width, dtype=dtype) * 2).exp()
     # Neighbours that take the rare paths.
     x[::7, ::5], x[1::9, ::3], x[2::11] = 0, inf, 1e-38
-    lambda1, shift = torch.randn(width, dtype=dtype) * 3, torch.rand(width, dtype=dtype).round(decimals=1)
+    lambda1, shift = (
+        torch.randn(width, dtype=dtype) * 3,
+        torch.rand(width, dtype=dtype).round(decimals=1),
+    )
     alone = torch.stack([function(row, lambda1, shift, eps=None) for row in x])
     assert_same_bits(function(x, lambda1, shift, eps=None), alone)

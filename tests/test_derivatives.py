@@ -15,7 +15,11 @@ differentiable = for_tables(lambda table: table.differentiable)
 
 def as_function(table, arguments):
     """The operator as a pure function of its floating arguments, and those arguments."""
-    places = [i for i, a in enumerate(arguments) if torch.is_tensor(a) and (a.is_floating_point() or a.is_complex())]
+    places = [
+        i
+        for i, a in enumerate(arguments)
+        if torch.is_tensor(a) and (a.is_floating_point() or a.is_complex())
+    ]
 
     def function(*tensors):
         given = list(arguments)
@@ -110,12 +114,18 @@ def test_saved_tensors_are_freed_and_guarded():
 
 def test_autocast_mixes_bfloat16_activations_with_float32_parameters():
     linear = torch.nn.Linear(4, 4)
-    parameters = lambda1, shift, weight, fill, row = [torch.full((4,), 0.25, requires_grad=True) for _ in range(5)]
+    parameters = lambda1, shift, weight, fill, row = [
+        torch.full((4,), 0.25, requires_grad=True) for _ in range(5)
+    ]
 
     def model(x):
         h = linear(x).abs()
-        h = torch_ops.batch_box_cox(torch_ops.inv_box_cox(torch_ops.box_cox(h, lambda1, shift), lambda1), lambda1, shift)
-        return torch_ops.lerp(h, torch_ops.broadcast_to(row, h.shape), weight) + torch_ops.select(x[:, 0] > 0, h, fill)
+        h = torch_ops.batch_box_cox(
+            torch_ops.inv_box_cox(torch_ops.box_cox(h, lambda1, shift), lambda1), lambda1, shift
+        )
+        return torch_ops.lerp(h, torch_ops.broadcast_to(row, h.shape), weight) + torch_ops.select(
+            x[:, 0] > 0, h, fill
+        )
 
     x = torch.randn(16, 4)
     expected = torch.autograd.grad(model(x).sum(), parameters)

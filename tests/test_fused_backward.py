@@ -85,4 +85,6 @@ def test_it_saves_the_inputs_and_allocates_only_the_gradients():
     assert [t.data_ptr() for t in saved] == [x.data_ptr(), lambda1.data_ptr()]
     with torch.profiler.profile(profile_memory=True) as profile:
         loss.backward()
-    assert 0 < sum(max(event.self_cpu_memory_usage, 0) for event in profile.events()) < x.nbytes / 20
+    assert (
+        0 < sum(max(event.self_cpu_memory_usage, 0) for event in profile.events()) < x.nbytes / 20
+    )

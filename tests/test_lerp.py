@@ -15,7 +15,9 @@ inf, nan = math.inf, math.nan
 
 
 def assert_equal(actual, expected):
-    assert_close(actual, torch.as_tensor(expected, dtype=actual.dtype), rtol=0, atol=0, equal_nan=True)
+    assert_close(
+        actual, torch.as_tensor(expected, dtype=actual.dtype), rtol=0, atol=0, equal_nan=True
+    )
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
@@ -25,7 +27,9 @@ def test_equals_torch(dtype):
         assert_equal(lerp(a, b, weight), torch.lerp(a, b, weight))
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16, torch.float16], ids=str)
+@pytest.mark.parametrize(
+    "dtype", [torch.float32, torch.float64, torch.bfloat16, torch.float16], ids=str
+)
 def test_ends_that_are_not_finite(dtype):
     big = torch.finfo(dtype).max
     a, b, w, expected = tensor(

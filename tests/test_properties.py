@@ -12,7 +12,11 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 pytestmark = pytest.mark.kernel
 
 seeded = settings(
-    max_examples=150, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+    max_examples=150,
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
 )
 sources = st.randoms(use_true_random=True).map(Source)
 
@@ -30,7 +34,9 @@ def dense_copy(arguments):
 
 
 def test_every_public_operator_has_a_table():
-    registered = {name for name in torch._C._dispatch_get_all_op_names() if name.startswith("myops::")}
+    registered = {
+        name for name in torch._C._dispatch_get_all_op_names() if name.startswith("myops::")
+    }
     assert {name for name in registered if "::_" not in name} == {t.op.name() for t in TABLES}
 
 
@@ -58,7 +64,9 @@ def test_result_is_fresh_and_like_the_fake(table, source):
     keep = 1 if table.op is myops.broadcast_to.Tensor else len(arguments)  # it needs the sizes
     fake = table.op(*on_meta(arguments[:keep]), *arguments[keep:])
     assert (fake.shape, fake.stride(), fake.dtype) == (result.shape, result.stride(), result.dtype)
-    storages = [t.untyped_storage().data_ptr() for t in tree_leaves(arguments) if torch.is_tensor(t)]
+    storages = [
+        t.untyped_storage().data_ptr() for t in tree_leaves(arguments) if torch.is_tensor(t)
+    ]
     assert result.numel() == 0 or result.untyped_storage().data_ptr() not in storages
 
 
@@ -66,7 +74,9 @@ def test_result_is_fresh_and_like_the_fake(table, source):
 @given(source=sources)
 def test_layout_is_that_of_torchs_own_operators(source):
     shape = source.shape()
-    x, y, w = (source.tensor(s, torch.float32) for s in (shape, source.within(shape), source.within(shape)))
+    x, y, w = (
+        source.tensor(s, torch.float32) for s in (shape, source.within(shape), source.within(shape))
+    )
     mask = source.tensor(shape, torch.bool)
     assert myops.lerp(x, y, w).stride() == torch.lerp(x, y, w).stride()
     assert myops.box_cox(x, y).stride() == (x + y).stride()

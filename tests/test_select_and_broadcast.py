@@ -13,7 +13,9 @@ def test_select_picks_rows():
     assert select(tensor([True, False]), x, -x).tolist() == [[1, 2], [-3, -4]]
 
 
-@pytest.mark.parametrize("dtype", [torch.float8_e5m2, torch.bfloat16, torch.float32, torch.complex128], ids=str)
+@pytest.mark.parametrize(
+    "dtype", [torch.float8_e5m2, torch.bfloat16, torch.float32, torch.complex128], ids=str
+)
 @pytest.mark.parametrize("mask_shape", [(40,), (40, 300)])
 def test_bits_are_copied_unchanged(dtype, mask_shape):
     x, y = torch.randint(256, (2, 40, 300, dtype.itemsize), dtype=torch.uint8)  # NaNs included

@@ -20,17 +20,28 @@ def _no_fallback():
 def test_any_subset_batched_at_any_dimension(table):
     for seed, arguments in enumerate(table.samples(25)):
         data = arguments[:1] if table.op.overloadpacket is myops.broadcast_to else arguments
-        choices = [(None, (seed + i) % (a.ndim + 1)) if torch.is_tensor(a) else (None,) for i, a in enumerate(data)]
+        choices = [
+            (None, (seed + i) % (a.ndim + 1)) if torch.is_tensor(a) else (None,)
+            for i, a in enumerate(data)
+        ]
         for dims in itertools.product(*choices):
             if dims[0] is None and (table.mutates or not any(d is not None for d in dims)):
                 continue
             dims += (None,) * (len(arguments) - len(dims))
-            other = [a if d is None else a.flatten().roll(1).view(a.shape) for a, d in zip(arguments, dims, strict=True)]
-            batched = [a if d is None else torch.stack([a, b], d) for a, b, d in zip(arguments, other, dims, strict=True)]
+            other = [
+                a if d is None else a.flatten().roll(1).view(a.shape)
+                for a, d in zip(arguments, dims, strict=True)
+            ]
+            batched = [
+                a if d is None else torch.stack([a, b], d)
+                for a, b, d in zip(arguments, other, dims, strict=True)
+            ]
             expected = torch.stack([table.reference(*arguments), table.reference(*other)])
             assert_agrees(table, [vmap(table.op, dims)(*batched)], expected)
             if table.mutates:
-                assert_agrees(table, [call(table, batched, lambda *_: None)[0].movedim(dims[0], 0)], expected)
+                assert_agrees(
+                    table, [call(table, batched, lambda *_: None)[0].movedim(dims[0], 0)], expected
+                )
 
 
 def test_foreach():

@@ -1,0 +1,66 @@
+"""torch.export, AOTInductor and C++, each loaded in a fresh process."""
+
+from pathlib import Path
+
+import pytest
+import torch
+from helpers import ROOT, run, run_python
+from models import EveryOperator, ShapeFromData, rows
+from torch.testing import assert_close
+from torch.utils.cpp_extension import include_paths, library_paths
+
+import torch_ops
+
+
+@pytest.fixture(scope="module")
+def model():
+    return EveryOperator()
+
+
+@pytest.fixture(scope="module")
+def program(model):
+    return torch.export.export(model, (rows(4),), dynamic_shapes=[{0: torch.export.Dim("batch")}])
+
+
+def assert_runs_elsewhere(load, model, folder):
+    batches = [rows(2), rows(77)]
+    torch.save(batches, folder / "inputs.pt")
+    code = f"""
+        import torch, torch_ops
+        model = {load}
+        torch.save([tuple(model(x)) for x in torch.load("inputs.pt")], "results.pt")
+    """
+    run_python(code, cwd=folder)
+    assert_close(torch.load(folder / "results.pt"), [model(x) for x in batches])
+
+
+def test_export_keeps_the_operators_whole(model, program, tmp_path):
+    targets = {str(node.target) for node in program.run_decompositions().graph.nodes}
+    assert {"myops.box_cox.default", "myops.lerp.Scalar", "myops.select.default"} <= targets
+    torch.export.save(program, tmp_path / "model.pt2")
+    assert_runs_elsewhere("torch.export.load('model.pt2').module()", model, tmp_path)
+
+
+def test_aotinductor(model, program, tmp_path):
+    torch._inductor.aoti_compile_and_package(program, package_path=str(tmp_path / "model.pt2"))
+    assert_runs_elsewhere("torch._inductor.aoti_load_package('model.pt2')", model, tmp_path)
+
+    source, executable = ROOT / "examples" / "run_model.cpp", tmp_path / "run_model"
+    (libraries,) = library_paths()
+    command = ["c++", "-std=c++20", source, "-o", executable, f"-L{libraries}"]
+    command += [f"-isystem{path}" for path in include_paths()]
+    run([*command, f"-Wl,-rpath,{libraries}", "-ltorch_cpu", "-lc10"])
+    operators = Path(torch_ops.__file__).parent / "_lib" / "libmyops.so"
+    assert "python" not in run(["ldd", executable, operators]).replace(libraries, "").replace(
+        str(operators), ""
+    )
+    printed = run([executable, operators, tmp_path / "model.pt2", "5"])
+    expected = model(torch.full((2, 5), 3.0))[0].flatten()
+    assert_close(torch.tensor([float(word) for word in printed.split()]), expected)
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_a_shape_that_depends_on_data(strict):
+    x, b = torch.randn(3, 1), torch.tensor([3, 1])
+    program = torch.export.export(ShapeFromData(), (x, torch.tensor([2, 1, 4]), b), strict=strict)
+    assert_close(program.module()(x, torch.tensor([5, 1, 2]), b), x.expand(5, 3, 2) * 2)

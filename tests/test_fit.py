@@ -1,0 +1,129 @@
+"""fit_box_cox against SciPy and mpmath."""
+
+import math
+
+import mpmath
+import numpy as np
+import pytest
+import scipy.stats
+import torch
+from sklearn.datasets import load_breast_cancer
+from torch import tensor
+from torch.testing import assert_close
+from torch.utils.data import DataLoader, TensorDataset
+
+from torch_ops import fit_box_cox
+
+nan = math.nan
+
+
+def scipys(columns):
+    return tensor([scipy.stats.boxcox_normmax(c, method="mle", ymax=np.inf) for c in columns])
+
+
+def assert_fits(result, expected):
+    assert ((result - expected).abs() <= 1e-4 * expected.abs().clamp(min=1)).all()
+
+
+@pytest.mark.kernel
+def test_a_real_table():
+    table = load_breast_cancer().data
+    assert_fits(fit_box_cox(table, 0.01), scipys(table.T + 0.01))
+
+
+def exact_optimum(column, near):
+    logs = [mpmath.log(x) for x in column.tolist()]
+    logs = [u - sum(logs) / len(logs) for u in logs]
+
+    def log_variance(k):
+        y = [mpmath.expm1(k * u) / k for u in logs]
+        return mpmath.log(sum(v * v for v in y) / len(y) - (sum(y) / len(y)) ** 2)
+
+    bracket = [near * 0.99, near * 1.01]
+    return float(mpmath.findroot(lambda k: mpmath.diff(log_variance, k), bracket, "anderson"))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda z: 4e7 + 1e3 * z,
+        lambda z: 3e-5 * (0.1 * z).exp(),
+        lambda z: 2020 - z.exp(),
+        lambda z: 1 + 1e-9 * z.exp(),
+        lambda z: (150 * z).exp(),
+        lambda z: 1e300 * (3 + z).abs(),
+        lambda z: 1.0 + (z > 1.8),
+        lambda z: 2.0 - (z > 1.8).double(),
+        lambda z: torch.cat([z.exp(), tensor([1e12])]),
+    ],
+)
+def test_huge_tiny_and_narrow_data(make):
+    column = make(torch.randn(100, dtype=torch.float64))
+    result = fit_box_cox(column).item()
+    with mpmath.workprec(200):
+        assert result == pytest.approx(exact_optimum(column, result), rel=1e-6)
+
+
+def test_nans_are_skipped_and_a_constant_column_gives_one():
+    x = torch.randn(300, 3, dtype=torch.float64).exp()
+    x[::3, 0], x[:, 1], x[1:, 2] = nan, 0.1, nan
+    assert_fits(fit_box_cox(x), tensor([scipys([x[~x[:, 0].isnan(), 0].numpy()]), 1, 1]))
+
+
+def test_every_form_of_data_gives_the_same_result():
+    x = torch.randint(1, 50, (120, 4)).square()
+    expected = scipys(x.T.double().numpy())
+    loader = DataLoader(TensorDataset(x, torch.zeros(120)), batch_size=50, shuffle=True)
+    forms = x, x.float().requires_grad_(), x.numpy()[::-1], x.view(6, 20, 4), loader
+    for data in (*forms, [x[:0], x[:7].numpy(), x[7:]]):
+        assert_fits(fit_box_cox(data), expected)
+    assert_fits(fit_box_cox(x[:, 0]), expected[:1])
+    assert_fits(fit_box_cox(x - torch.arange(4), torch.arange(4)), expected)
+
+
+def test_bounds():
+    x = torch.stack([torch.randn(500).exp(), 10 - torch.rand(500).square(), torch.ones(500)], 1)
+    free = fit_box_cox(x)
+    for bounds in ((0.5, 2), (-math.inf, -1), (-1, 0.5), (3, 3)):
+        assert_close(fit_box_cox(x, bounds=bounds), free.clamp(*bounds))
+    with pytest.raises(ValueError, match="bounds must be"):
+        fit_box_cox(x, bounds=(1, 0))
+
+
+class Passes:
+    def __init__(self, batch_of):
+        self.count, self.batch_of = 0, batch_of
+
+    def __iter__(self):
+        self.count += 1
+        yield self.batch_of(self.count)
+
+
+def test_batches_are_read_a_few_times():
+    table = load_breast_cancer().data + 0.01
+    data = Passes(lambda _: table)
+    fit_box_cox(data)
+    assert data.count <= 7
+
+
+def test_failure_to_converge_is_reported(monkeypatch):
+    monkeypatch.setattr("torch_ops._fit.likelihood._MAX_PASSES", 1)
+    with pytest.warns(RuntimeWarning, match=r"did not converge .* columns \[0\]"):
+        fit_box_cox(torch.rand(50) + 1)
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (torch.ones(0, 2), "data is empty"),
+        ([], "data is empty"),
+        (tensor([[1, nan], [2, nan]]), "column 1 is all NaN; drop it"),
+        (tensor([[1, 2], [2, math.inf]]), "column 1 holds an infinity; replace"),
+        (tensor([[1, 2, 0], [2, 3, 1]]), "column 2 is not positive after the shift; pass a larger"),
+        (iter([torch.ones(2, 2)]), "one-shot iterator"),
+        ([torch.ones(2, 2), torch.ones(2, 3)], "the same features, got 2 and 3"),
+    ],
+)
+def test_bad_data(data, message):
+    with pytest.raises(ValueError, match=message):
+        fit_box_cox(data)

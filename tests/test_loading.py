@@ -1,0 +1,68 @@
+"""Importing the package, and its choice of kernels."""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from helpers import ROOT, instruction_sets, run, run_python
+
+import torch_ops
+
+IMPORT = """
+    try:
+        import torch_ops
+    except ImportError as error:
+        print(error)
+"""
+
+
+@pytest.fixture
+def package(tmp_path):
+    return shutil.copytree(Path(torch_ops.__file__).parent, tmp_path / "torch_ops")
+
+
+def test_an_unbuilt_checkout(package):
+    shutil.rmtree(package / "_lib")
+    assert "is not built. Run `make build`" in run_python(IMPORT, cwd=package.parent)
+
+
+def test_a_build_for_another_torch(package):
+    (package / "_lib" / "build.json").write_text(json.dumps({"torch": "2.0.1"}))
+    message = run_python(IMPORT, cwd=package.parent)
+    assert f"built for torch 2.0.1, but this is torch {torch.__version__.split('+')[0]}" in message
+    assert "pip install" in message
+
+
+def test_the_best_instruction_set_is_the_default():
+    assert torch_ops.cpu_capability() == instruction_sets()[0]
+
+
+@pytest.mark.parametrize("name", instruction_sets()[1:])
+def test_the_kernels_of_another_instruction_set(name):
+    env = {"ATEN_CPU_CAPABILITY": name.lower()}
+    assert run_python("import torch_ops; print(torch_ops.cpu_capability())", env=env) == name + "\n"
+    run([sys.executable, "-m", "pytest", "-q", "-m", "kernel and not slow"], cwd=ROOT, env=env)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="RLIMIT_AS is enforced only on Linux")
+def test_an_allocation_beyond_a_memory_cap():
+    code = """
+        import resource, torch, torch_ops
+
+        resource.setrlimit(resource.RLIMIT_AS, (2**35, 2**35))
+        x = torch.ones(1).expand(2**34)
+        for call in (
+            lambda: torch_ops.broadcast_to(x, [2**34]),
+            lambda: torch_ops.lerp(x, x, 0.5),
+            lambda: torch_ops.box_cox(x, 0.5),
+            lambda: torch_ops.select(torch.tensor(True), x, x),
+        ):
+            try:
+                call()
+            except RuntimeError as error:
+                print("allocate" in str(error))
+    """
+    assert run_python(code).split() == ["True"] * 4
