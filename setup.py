@@ -36,7 +36,7 @@ def sources(*folders: str) -> list[str]:
 
 
 def find_torch() -> bool:
-    """Make the user's torch importable. Build isolation hides it, but only it can load the result."""
+    """Make the user's torch importable. Build isolation hides it, and no other loads the result."""
     if not importlib.util.find_spec("torch"):
         user = [site.getusersitepackages()] if site.ENABLE_USER_SITE else []
         for folder in user + site.getsitepackages():

@@ -43,7 +43,7 @@ def box_cox_inputs(dtype, n):
             uniform(n, 0.5, 1) * info.max,
         ),
     }
-    return {name: [t.to(dtype) for t in tensors] for name, tensors in cases.items()}
+    return {name: [t.to(dtype, copy=True) for t in tensors] for name, tensors in cases.items()}
 
 
 def inv_box_cox_inputs(dtype, n):
@@ -65,4 +65,4 @@ def inv_box_cox_inputs(dtype, n):
         "end of the range": forward(uniform(n, 0.5, 1) * math.log(info.eps) / steep, steep),
         "product overflows": (magnitudes(n, info.max * 1e-9, info.max), magnitudes(n, 0.9, 1e9)),
     }
-    return {name: [t.to(dtype) for t in tensors] for name, tensors in cases.items()}
+    return {name: [t.to(dtype, copy=True) for t in tensors] for name, tensors in cases.items()}

@@ -11,10 +11,12 @@ ALL_DTYPES = FLOATS + COMPLEX + INTEGERS + [torch.uint16, torch.uint32, torch.ui
 
 
 class Source:
-    """With `smooth`, arguments are small, of double precision and away from any edge."""
+    """With `smooth`, arguments are small, of double precision and away from any edge. With
+    `finite`, they hold no special value but 0.
+    """
 
-    def __init__(self, rng, smooth=False):
-        self.rng, self.smooth = rng, smooth
+    def __init__(self, rng, smooth=False, finite=False):
+        self.rng, self.smooth, self.finite = rng, smooth, smooth or finite
         self.generator = torch.Generator().manual_seed(rng.randrange(2**31))
 
     def one_of(self, *options):
@@ -84,6 +86,6 @@ class Source:
             return uniform().abs().long().to(dtype)
         values = uniform()
         for special in specials:
-            if (not self.smooth or special == 0) and self.one_of(False, True):
+            if (not self.finite or special == 0) and self.one_of(False, True):
                 values[torch.rand(shape, generator=self.generator) < 0.2] = special
         return values.to(dtype)

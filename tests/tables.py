@@ -28,8 +28,8 @@ class Table:
     def mutates(self):
         return self.op._schema.is_mutable
 
-    def samples(self, count, smooth=False):
-        return [self.sample(Source(random.Random(seed), smooth)) for seed in range(count)]
+    def samples(self, count, **options):
+        return [self.sample(Source(random.Random(seed), **options)) for seed in range(count)]
 
 
 def ones(*shape, dtype=torch.float32):

@@ -56,11 +56,11 @@ def test_first_derivatives(dtype, name):
         leaves = [t.requires_grad_() for t in arguments[:2]]
         result = getattr(torch_ops, name)(*arguments, eps=None)
         grads = torch.autograd.grad(result, leaves, torch.ones_like(result))
-        keep = result.isfinite() & (result != 0)
+        keep = result.isfinite() & (result.abs() >= torch.finfo(dtype).tiny)
         kept = [t.detach()[keep] for t in arguments]
         partials = getattr(exact, f"{name}_partials")
         for index, grad in enumerate(grads):
-            error, at = exact.worst_ulp(grad[keep], lambda *a, i=index: partials(*a)[i], *kept)
+            error, at = exact.worst_ulp(grad[keep], lambda *a, i=index, f=partials: f(*a)[i], *kept)
             assert error <= allowed, (case, index, at)
 
 

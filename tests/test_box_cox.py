@@ -45,8 +45,14 @@ def test_special_values_without_the_clamp_are_scipys(dtype):
         [0.0, -0.0, -1.0, -1e-30, 1.0, inf, -inf, nan], [0, 0.5, -2, 1, 9, nan]
     )
     x, lambda1 = tensor(list(pairs), dtype=dtype).T
-    assert_close(box_cox(x, lambda1, eps=None), scipy.special.boxcox(x, lambda1), equal_nan=True)
-    expected = scipy.special.boxcox1p(x, lambda1).where(~lambda1.isnan(), nan)
+    assert_close(
+        box_cox(x, lambda1, eps=None),
+        tensor(scipy.special.boxcox(x.numpy(), lambda1.numpy())),
+        equal_nan=True,
+    )
+    expected = tensor(scipy.special.boxcox1p(x.numpy(), lambda1.numpy())).where(
+        ~lambda1.isnan(), nan
+    )
     assert_close(box_cox(x, lambda1, 1, eps=None), expected, equal_nan=True)
 
 

@@ -11,7 +11,7 @@ from sklearn.datasets import load_breast_cancer
 from tables import assert_agrees, call, for_tables, myops
 from torch import tensor
 from torch.testing import assert_close
-from torch.utils._pytree import tree_map_only
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 import torch_ops
 
@@ -27,8 +27,13 @@ def requiring_grad(arguments):
 
 @for_tables()
 def test_opcheck(table):
-    for arguments in table.samples(5):  # transposed, sliced and expanded ones among them
-        torch.library.opcheck(table.op, arguments)
+    # Transposed, sliced and expanded tensors are among these. opcheck cannot compare NaNs, or copy
+    # an empty slice.
+    for arguments in table.samples(8, finite=True):
+        if table.op is myops.broadcast_args.default or all(
+            t.numel() for t in tree_leaves(arguments) if torch.is_tensor(t)
+        ):
+            torch.library.opcheck(table.op, arguments)
     if table.differentiable:
         self, *rest = table.samples(1, smooth=True)[0]
         self = self if table.mutates else requiring_grad(self)

@@ -47,7 +47,7 @@ def test_importing_after_the_first_compile():
 def test_importing_the_package_does_not_import_the_compiler():
     code = """
         import sys, torch_ops
-        print([name for name in ("torch._dynamo", "torch._inductor", "sympy") if name in sys.modules])
+        print(sorted({"torch._dynamo", "torch._inductor", "sympy"} & set(sys.modules)))
     """
     assert run_python(code).strip() == "[]"
 

@@ -74,7 +74,7 @@ def test_without_standardizing_it_is_the_plain_transform(cancer):
     layer = BoxCox(30, standardize=False).fit(cancer)
     assert torch.equal(layer.lambda2 > 0, (cancer == 0).any(0))
     t, lambda1 = cancer.double() + layer.lambda2, layer.lambda1.detach().double()
-    assert_close(layer(cancer), scipy.special.boxcox(t, lambda1).float())
+    assert_close(layer(cancer), tensor(scipy.special.boxcox(t.numpy(), lambda1.numpy())).float())
 
 
 def test_a_plain_transform_that_loses_the_data_is_reported():
@@ -94,7 +94,8 @@ def test_raw_tables_are_standardized_and_come_back(real, cancer):
         assert abs(y.mean()) < 1e-4
         assert abs(y.std(correction=0) - (raw.min() < raw.max()).float()) < 1e-4
         assert len(y.unique()) >= 0.99 * len(raw.unique())
-        assert_close(back, raw, rtol=1e-4, atol=1e-5 * raw.std().item() * (raw.min() <= 0).item())
+        near_zero = 1e-5 * raw.abs().mean().item() if raw.min() <= 0 else 0
+        assert_close(back, raw, rtol=1e-4, atol=near_zero)
 
 
 def test_values_beyond_the_training_data_stay_finite():

@@ -39,7 +39,7 @@ def exported(model, arguments, dynamic_shapes=None):
 
     def run(*tensors):
         feed = {i.name: t.numpy() for i, t in zip(session.get_inputs(), tensors, strict=True)}
-        return [tensor(result) for result in session.run(None, feed)]
+        return [tensor(result.view(result.dtype.name)) for result in session.run(None, feed)]
 
     return run
 

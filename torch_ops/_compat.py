@@ -14,7 +14,7 @@ from torch._prims_common import (
 
 Operator: TypeAlias = torch._ops.OpOverload
 
-INDUCTOR_DECOMPOSITIONS = "torch._inductor.decomposition"
+INDUCTOR = "torch._inductor.lowering"
 
 is_contiguous = is_contiguous_for_memory_format_or_false
 is_dense = is_non_overlapping_and_dense_or_false
@@ -45,9 +45,11 @@ def inductor_fma(a: torch.Tensor, b: torch.Tensor, c: torch.Tensor) -> torch.Ten
 
 
 def add_inductor_decompositions(table: dict[Operator, Callable[..., Any]], version: str) -> None:
-    from torch._inductor import config, decomposition
+    from torch._inductor import config, decomposition, lowering
 
-    decomposition.decompositions.update(table)  # type: ignore[arg-type]
+    for op in table:  # for the calls that a decomposition declines
+        lowering.make_fallback(op, warn=False, override_decomp=True)
+    decomposition.decompositions.update(table)
     decomposition.fast_random_decomps.cache_clear()
     # This setting is part of every compile cache key. Its value belongs to one thread, and other
     # threads start from the default.

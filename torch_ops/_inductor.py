@@ -23,7 +23,7 @@ class _AfterImport:
     """A finder that calls _register as soon as Inductor has been imported."""
 
     def find_spec(self, name: str, *_: Any, **__: Any) -> ModuleSpec | None:
-        if name != _compat.INDUCTOR_DECOMPOSITIONS:
+        if name != _compat.INDUCTOR:
             return None
         sys.meta_path.remove(self)
         spec: Any = importlib.util.find_spec(name)
@@ -39,7 +39,7 @@ class _AfterImport:
 
 def install() -> None:
     """Importing Inductor takes over a second, so wait until something else does."""
-    if _compat.INDUCTOR_DECOMPOSITIONS in sys.modules:
+    if _compat.INDUCTOR in sys.modules:
         _register()
     else:
         sys.meta_path.insert(0, _AfterImport())

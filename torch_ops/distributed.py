@@ -26,7 +26,7 @@ def _shapes(arguments: Sequence[Any]) -> list[_Shape]:
 def _along_each_dimension(result: _Shape, shapes: Sequence[_Shape]) -> _Choices:
     yield [Replicate()], [Replicate()] * len(shapes)
     for dim in range(-len(result), 0):
-        inputs = [
+        inputs: list[Placement] = [
             Shard(len(shape) + dim)
             if -dim <= len(shape) and shape[dim] == result[dim]
             else Replicate()

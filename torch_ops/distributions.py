@@ -34,11 +34,11 @@ class BoxCoxTransform(Transform):
         self.lambda2: Tensor = as_lambda(0.0 if lambda2 is None else lambda2)
 
     @constraints.dependent_property(is_discrete=False, event_dim=0)
-    def domain(self) -> constraints.Constraint:  # type: ignore[override]
+    def domain(self) -> constraints.Constraint:
         return constraints.greater_than(-self.lambda2)
 
     @constraints.dependent_property(is_discrete=False, event_dim=0)
-    def codomain(self) -> constraints.Constraint:  # type: ignore[override]
+    def codomain(self) -> constraints.Constraint:
         end = -1 / self.lambda1.detach()
         return constraints.interval(
             end.where(self.lambda1 > 0, -math.inf), end.where(self.lambda1 < 0, math.inf)

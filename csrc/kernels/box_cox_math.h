@@ -45,8 +45,8 @@ template <class V>
 MYOPS_INLINE V transform_by_lambda(const Exp<V>& e, V lambda, Split<V> u) {
   const V near = u.hi * u.hi * fma(e.r - 1, e.tail, 1);
   const V scale = e.safe_scale(), inverse = 1 / lambda;
-  const V far = fma(fma(scale, e.fraction(), scale), e.z - 1, 1) * inverse * inverse;
-  return where(e.small, near, e.restore(far));
+  const V far = fma(fma(scale, e.fraction(), scale), e.z - 1, 1) * inverse;
+  return where(e.small, near, far * e.restore(inverse));
 }
 
 // For every input and lambda.

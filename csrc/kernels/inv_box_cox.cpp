@@ -65,7 +65,8 @@ MYOPS_INLINE void backward(Lanes<V> lanes, typename V::Scalar eps) {
   const auto flat = past_end | (t < eps);
 
   // t / (1 + lambda y). At lambda 1 it is 1 even where both are infinite or 0.
-  const auto exponent = exact_sum(v.hi, -base.hi);
+  auto exponent = exact_sum(v.hi, -base.hi);
+  exponent.hi = where(abs(v.hi) == F::kInf, (1 - lambda) * v.hi, exponent.hi);
   const V by_self = where((lambda == 1) & (v.hi == v.hi), V(1),
                           Exp<V>({exponent.hi, exponent.lo + (v.lo - base.lo)}).value());
   lanes.emit(kGradSelf, where(flat, V(0), chain(grad, by_self)));
@@ -73,7 +74,8 @@ MYOPS_INLINE void backward(Lanes<V> lanes, typename V::Scalar eps) {
     // -t v^2 (L - 1 + e^-L) / L^2, where L is the log of the base.
     const V near = t * (v.hi * v.hi * polynomial(-base.hi, C::kExpTail));
     const V inverse = 1 / lambda;
-    const V far = fma(t * inverse, (base.hi - 1) * inverse, by_self * inverse * inverse);
+    const V far =
+        where(by_self == F::kInf, by_self, fma(t, base.hi - 1, by_self)) * inverse * inverse;
     const V by_lambda = where(t == 0, V(0), where(abs(base.hi) < C::kLn2Hi, near, far));
     lanes.emit(kGradLambda, where(flat, V(0), chain(grad, -by_lambda)));
   }

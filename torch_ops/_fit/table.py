@@ -79,7 +79,7 @@ def _as_rows(batch: Any) -> Tensor:
         batch = batch[0]
     if isinstance(batch, np.ndarray):
         # Torch takes no read-only, reversed or byte-swapped array.
-        batch = torch.from_numpy(np.require(batch, batch.dtype.newbyteorder("="), "CW"))
+        batch = torch.from_numpy(np.require(batch, batch.dtype.newbyteorder("="), ["C", "W"]))
     if not isinstance(batch, Tensor):
         raise TypeError(
             "data must be a tensor, a NumPy array or a re-iterable of those, but it yields a "

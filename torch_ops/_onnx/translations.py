@@ -15,17 +15,20 @@ _INT64 = ir.DataType.INT64
 
 def _lerp(self: Any, end: Any, weight: Any) -> Any:
     arguments = [Value.wrap(argument) for argument in (self, end, weight)]
-    return lerp.definition(*arguments).to(lerp.result_dtype("lerp", *arguments)).onnx  # type: ignore[attr-defined]
+    result: Any = lerp.definition(*arguments)
+    return result.to(lerp.result_dtype("lerp", *arguments)).unwrap()
 
 
 def _select(condition: Any, x: Any, y: Any) -> Any:
-    return select.definition(*map(Value.wrap, (condition, x, y))).onnx  # type: ignore[attr-defined]
+    result: Any = select.definition(*map(Value.wrap, (condition, x, y)))
+    return result.unwrap()
 
 
 def _translation(transform: Transform) -> Callable[..., Any]:
     def translate(self: Any, lambda1: Any, lambda2: Any = None, eps: Any = DEFAULT_EPS) -> Any:
         x, *lambdas = map(Value.wrap, (self, lambda1, lambda2))
-        return transform.definition(x, *lambdas, eps=eps).to(result_dtype(x)).onnx  # type: ignore[attr-defined]
+        result: Any = transform.definition(x, *lambdas, eps=eps)
+        return result.to(result_dtype(x)).unwrap()
 
     return translate
 
@@ -56,7 +59,7 @@ def _broadcast_args(shape1: Any, shape2: Any) -> Any:
 _myops = torch.ops.myops
 
 # The exporter decomposes batch_box_cox into box_cox.
-TABLE = {
+TABLE: dict[Callable[..., Any], Callable[..., Any]] = {
     _myops.lerp.default: _lerp,
     _myops.lerp.Scalar: _lerp,
     _myops.box_cox.default: _translation(box_cox.TRANSFORM),

@@ -11,7 +11,7 @@ op: Any = opset18
 _NAMES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 bfloat16"
 _TO_ONNX = {getattr(torch, name): ir.DataType[name.upper()] for name in _NAMES.split()}
 _TO_ONNX |= {torch.float32: ir.DataType.FLOAT, torch.float64: ir.DataType.DOUBLE}
-_TO_TORCH = {onnx: dtype for dtype, onnx in _TO_ONNX.items()}
+_TO_TORCH: dict[Any, torch.dtype] = {onnx: dtype for dtype, onnx in _TO_ONNX.items()}
 
 # ONNX Runtime's Where lacks these dtypes, and each survives the round trip.
 _WHERE_IN = dict.fromkeys((torch.bool, torch.int8, torch.int16, torch.uint16), torch.int32)
@@ -34,6 +34,10 @@ def _binary(name: str, *, swap: bool = False, compares: bool = False) -> Callabl
 
 
 class Value:
+    """A 0-dim value is held at shape [1]. As a scalar constant, the exporter's optimizer would
+    take it for 0 when it is below 1e-8, and for 1 when it is within 1e-5 of that.
+    """
+
     def __init__(self, onnx: Any, dtype: torch.dtype, ndim: int) -> None:
         self.onnx, self.dtype, self.ndim = onnx, dtype, ndim
 
@@ -41,7 +45,13 @@ class Value:
     def wrap(cls, argument: Any) -> Any:
         if not isinstance(argument, ir.Value):
             return argument
-        return cls(argument, _TO_TORCH[argument.dtype], len(argument.shape or ()))
+        ndim = len(argument.shape or ())
+        return cls(
+            argument if ndim else op.Unsqueeze(argument, [0]), _TO_TORCH[argument.dtype], ndim
+        )
+
+    def unwrap(self) -> Any:
+        return self.onnx if self.ndim else op.Squeeze(self.onnx, [0])
 
     abs, exp, log = _unary("Abs"), _unary("Exp"), _unary("Log")
     pow = _binary("Pow")
@@ -50,6 +60,7 @@ class Value:
     __mul__, __rmul__ = _binary("Mul"), _binary("Mul", swap=True)
     __truediv__, __rtruediv__ = _binary("Div"), _binary("Div", swap=True)
     __lt__, __gt__ = _binary("Less", compares=True), _binary("Greater", compares=True)
+    __and__ = _binary("And")
     __eq__ = _binary("Equal", compares=True)  # type: ignore[assignment]
 
     def to(self, dtype: torch.dtype) -> "Value":
@@ -77,4 +88,4 @@ class Value:
 def constant(number: Any, dtype: torch.dtype) -> Value:
     if isinstance(number, Value):
         return number.to(dtype)
-    return Value(op.Constant(value=ir.tensor(number, dtype=_TO_ONNX[dtype])), dtype, 0)
+    return Value(op.Constant(value=ir.tensor([number], dtype=_TO_ONNX[dtype])), dtype, 0)

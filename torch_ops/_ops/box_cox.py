@@ -42,15 +42,16 @@ def batch_box_cox(data: Tensor, lambda1: Tensor | float, lambda2: Tensor | float
 
 
 class _Base:
-    """t = max(x + shift, eps), carried with the relative error of its rounding."""
+    """t = max(x + shift, eps), as a float and the logarithm of what that falls short by."""
 
     def __init__(self, x: Tensor, shift: Tensor, eps: float | None) -> None:
-        t, error = exact_sum(x, shift)
+        scale = torch.where(x + shift == math.inf, 0.5, x.new_full((), 1.0, dtype=x.dtype))
+        t, error = exact_sum(x * scale, shift * scale)
         floor = -math.inf if eps is None else eps
         self.clamped = floor - t > error
         t = torch.where(self.clamped, floor, t)
         self.t = torch.where(t < 0, math.nan, t.abs())  # pow takes negatives, and minds a -0
-        self.error = torch.where(self.clamped, 0.0, finite_or_zero(error / t))
+        self.error = torch.where(self.clamped, 0.0, finite_or_zero(error / t) - scale.log())
         self.log = self.t.log() + self.error
 
     def exponent(self, power: Tensor) -> Tensor:
@@ -73,7 +74,7 @@ def _partials(
     x: Tensor, lambda1: Tensor, shift: Tensor, eps: float | None
 ) -> tuple[Tensor, Tensor, Tensor]:
     base = _Base(x, shift, eps)
-    by_x = torch.where(base.t.isnan(), math.nan, base.pow(lambda1 - 1))
+    by_x = torch.where(base.t.isnan(), math.nan, base.pow((lambda1 - 1) * 0.5).square())
     by_x = torch.where(base.clamped, 0.0, by_x)
     z, root = base.exponent(lambda1), base.pow(lambda1 * 0.5) / lambda1
     near = base.log.square() * series(z, lambda k: (k + 1) / math.factorial(k + 2), 1)

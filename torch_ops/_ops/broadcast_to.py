@@ -24,7 +24,8 @@ def broadcast_to(self: Tensor, shape: Sequence[int] | Tensor) -> Tensor:
 @torch.library.register_fake(_LIST)
 def _fake(self: Tensor, shape: Sequence[int]) -> Tensor:
     def message() -> str:
-        return f"broadcast_to: self of shape {list(self.shape)} does not broadcast to shape {list(shape)}"
+        own = list(self.shape)
+        return f"broadcast_to: self of shape {own} does not broadcast to shape {list(shape)}"
 
     checks.common_device("broadcast_to", self=self)
     added = len(shape) - self.ndim

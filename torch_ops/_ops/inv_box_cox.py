@@ -30,13 +30,13 @@ class _Power:
     def __init__(self, y: Tensor, lambda1: Tensor, eps: float | None) -> None:
         product, product_error = exact_product(lambda1, y)
         product = torch.where(lambda1 == 0, 0.0, product)
-        base, error = exact_sum(y.new_full((), 1.0), product)
+        base, error = exact_sum(y.new_full((), 1.0, dtype=y.dtype), product)
         base, error = exact_sum(base, error + product_error)
         self.base = torch.where(base < 0, math.nan if eps is None else 0.0, base)
         error = finite_or_zero(error / self.base) / lambda1
 
         # Where lambda1 y overflows, its factors are raised to the power one by one.
-        huge, power = product == math.inf, 1 / lambda1
+        huge, power = (product == math.inf) & (y.abs() < math.inf), 1 / lambda1
         first = torch.where(huge, y.abs(), self.base)
         second = torch.where(huge, lambda1.abs(), 1.0)
         near = product.abs() < 0.25
@@ -69,7 +69,7 @@ def _partials(
         torch.where((lambda1 == 1) & ~v.isnan(), 1.0, ((1 - lambda1) * v).exp()),
     )
     near = t * v.square() * series(-z, lambda k: 1 / math.factorial(k + 2), 1)
-    far = (t * (z - 1) + by_y) / lambda1 / lambda1
+    far = torch.where(by_y == math.inf, by_y, t * (z - 1) + by_y) / lambda1 / lambda1
     by_lambda = torch.where(t == 0, 0.0, -torch.where(z.abs() < 1, near, far))
     if eps is None:
         return by_y, by_lambda, -torch.ones_like(t)

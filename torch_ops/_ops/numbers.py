@@ -16,4 +16,4 @@ def as_tensor(number: complex, dtype: torch.dtype = torch.float64) -> Tensor:
     elif recompiles_on_numbers():
         # Dynamo keeps a float symbolic in arithmetic, but not as a factory's argument.
         return (torch.ones((), dtype=torch.float64, device="cpu") * number).to(dtype)
-    return torch.scalar_tensor(number, dtype=dtype, device="cpu")
+    return torch.tensor(number, dtype=dtype, device="cpu")

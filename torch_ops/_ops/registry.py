@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from .._compat import Operator
+from .checks import FLOATS
 
 Function = Callable[..., Any]
 
@@ -17,6 +18,9 @@ LIBRARY = torch.library.Library("myops", "IMPL")
 
 FUSED: dict[Operator, Function] = {}
 """Inductor's decompositions."""
+
+# Those for which Inductor generates vector code.
+_FUSED_DTYPES = (*FLOATS, torch.bool, torch.uint8, torch.int8, torch.int32, torch.int64)
 
 
 def register_other_devices(op: Operator, kernel: Function) -> None:
@@ -38,4 +42,11 @@ def register_portable(op: Operator, fake: Function, definition: Function) -> Non
 
 def register_fused(op: Operator, fake: Function, definition: Function) -> None:
     """Have Inductor compile the definition in place of a call to the kernel."""
-    FUSED[op] = lambda *args: torch.ops.aten.copy(fake(*args), definition(*args))
+
+    def decomposition(*args: Any) -> Any:
+        result = fake(*args)
+        if result.dtype not in _FUSED_DTYPES:
+            return NotImplemented
+        return torch.ops.aten.copy(result, definition(*args))
+
+    FUSED[op] = decomposition

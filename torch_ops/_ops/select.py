@@ -79,7 +79,8 @@ def definition(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
 def _vmap(
     info: Any, dims: Sequence[batching.Dim], condition: Tensor, x: Tensor, y: Tensor
 ) -> tuple[Tensor, int]:
-    rank = _fake(*batching.samples((condition, x, y), dims)).ndim
+    mask, first, second = batching.samples((condition, x, y), dims)
+    rank = _fake(mask, first, second.to(first.dtype)).ndim  # autocast may yet promote them
     condition = condition[None] if dims[0] is None else condition.movedim(dims[0], 0)
     x = batching.full_batch(x, dims[1], rank, info.batch_size)
     return _OP(condition, x, batching.batch_first(y, dims[2], rank)), 0

@@ -1,0 +1,1 @@
+"""Run with `make bench` or `python -m benchmarks`. docs/performance.md gives the method."""

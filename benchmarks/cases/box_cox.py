@@ -1,0 +1,142 @@
+"""The transform, its inverse and the fit."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy.special
+import torch
+from sklearn.preprocessing import PowerTransformer
+from torch import Tensor
+
+import torch_ops
+
+from .. import peers
+from ..harness import Case, Contest, copy_limit
+
+EPS = 1e-6
+
+
+def formula(xp: Any, x: Any, lambda1: Any, lambda2: Any) -> Any:
+    u = xp.log(xp.clip(x + lambda2, EPS, None))
+    return xp.where(lambda1 == 0, u, xp.expm1(lambda1 * u) / lambda1)
+
+
+def inverse_formula(xp: Any, y: Any, lambda1: Any, lambda2: Any) -> Any:
+    v = xp.where(lambda1 == 0, y, xp.log1p(xp.clip(lambda1 * y, -1, None)) / lambda1)
+    return xp.clip(xp.exp(v), EPS, None) - lambda2
+
+
+def arguments(*shape: int, dtype: torch.dtype = torch.float32) -> list[Tensor]:
+    """Log-normal data. A quarter of the lambdas are 0, and the rest lie in (-2, 2)."""
+    lambda1 = torch.rand(shape[-1], dtype=dtype) * 4 - 2
+    lambda1[::4] = 0
+    return [torch.randn(shape, dtype=dtype).exp_(), lambda1, torch.rand(shape[-1], dtype=dtype)]
+
+
+def extended(tensors: list[Tensor]) -> list[np.ndarray]:
+    x, *lambdas = tensors
+    first_rows = x[: 2**18 // x[0].numel() + 1]
+    return [t.double().numpy().astype(np.longdouble) for t in (first_rows, *lambdas)]
+
+
+def forward(make: Callable[[], list[Tensor]], torch_only: bool = False) -> Contest:
+    tensors = make()
+    short = tensors[0].dtype == torch.bfloat16
+    if torch_only or short:
+        others = peers.in_torch(partial(formula, torch), *tensors)
+    else:
+        x, lambda1, lambda2 = (t.numpy() for t in tensors)
+        others = peers.everywhere(formula, *tensors)
+        others["SciPy"] = lambda: scipy.special.boxcox(np.maximum(x + lambda2, EPS), lambda1)
+    return Contest(
+        partial(torch.ops.myops.box_cox, *tensors),
+        others,
+        copy_limit(tensors[0], tensors[0]),
+        formula(np, *extended(tensors)),
+        tolerance=0.1 if short else 1e-3,
+    )
+
+
+def transposed() -> list[Tensor]:
+    x, *lambdas = arguments(4096, 256)
+    return [x.T.contiguous().T, *lambdas]
+
+
+def channels_last() -> list[Tensor]:
+    x, *lambdas = arguments(16, 32, 32, 64)
+    return [x.permute(0, 3, 1, 2), *(t[:, None, None] for t in lambdas)]
+
+
+def steep() -> list[Tensor]:
+    x, lambda1, lambda2 = arguments(4096, 256)
+    return [x**0.1, lambda1 * 20, lambda2]
+
+
+def training(*shape: int) -> Contest:
+    leaves, grad = [t.requires_grad_() for t in arguments(*shape)], torch.rand(shape)
+
+    def step(function: Callable[..., Tensor]) -> tuple[Tensor, ...]:
+        result = function(*leaves)
+        # At lambda 0 the formula's gradients are NaN, so only the other columns can be compared.
+        return result, *(g[..., 1:4] for g in torch.autograd.grad(result, leaves, grad))
+
+    eager = partial(formula, torch)
+    others = {"eager": partial(step, eager), "Inductor": partial(step, peers.compiled(eager))}
+    return Contest(partial(step, torch_ops.box_cox), others, copy_limit(*[grad] * 5), None, 1e-2)
+
+
+def inverse(dtype: torch.dtype) -> Contest:
+    x, lambda1, lambda2 = arguments(4096, 256, dtype=dtype)
+    tensors = [torch_ops.box_cox(x.clamp(0.05, 20), lambda1, lambda2), lambda1, lambda2]
+    others = peers.in_torch(partial(inverse_formula, torch), *tensors)
+    y, k, shift = (t.numpy() for t in tensors)
+    others["SciPy"] = lambda: scipy.special.inv_boxcox(y, k) - shift
+    exact = inverse_formula(np, *extended(tensors))
+    return Contest(partial(torch_ops.inv_box_cox, *tensors), others, copy_limit(x, x), exact, 1e-3)
+
+
+def fit() -> Contest:
+    normal = 0.2 * torch.randn(100_000, 32, dtype=torch.float64)
+    table = torch_ops.inv_box_cox(normal, torch.linspace(-0.8, 0.8, 32)).numpy()
+    peer = {"scikit-learn": lambda: PowerTransformer("box-cox").fit(table).lambdas_}
+    return Contest(partial(torch_ops.fit_box_cox, table), peer)
+
+
+def plain(
+    *shape: int, dtype: torch.dtype = torch.float32, **options: bool
+) -> Callable[[], Contest]:
+    return partial(forward, partial(arguments, *shape, dtype=dtype), **options)
+
+
+def two_threads() -> Contest:
+    contest = plain(4096, 256)()
+
+    def on_one_thread() -> Tensor:
+        torch.set_num_threads(1)
+        result = contest.ours()
+        torch.set_num_threads(2)
+        return result
+
+    contest.peers["one thread"] = on_one_thread
+    return contest
+
+
+CASES = [
+    Case("box_cox", "[4096, 256]", plain(4096, 256), {"Inductor": 2.5, "eager": 10}),
+    Case("box_cox", "[65536, 13]", plain(65536, 13), {"Inductor": 2.5}),
+    Case("box_cox", "[4096, 256]", two_threads, {"one thread": 1.6}, threads=2),
+    Case("box_cox", "with backward", partial(training, 4096, 256), {"Inductor": 2}),
+    Case("box_cox", "float64", plain(4096, 256, dtype=torch.float64), {"Inductor": 1.5}),
+    Case("box_cox", "bfloat16", plain(4096, 256, dtype=torch.bfloat16)),
+    Case("box_cox", "[1, 256]", plain(1, 256), {"eager": 5}),
+    Case("box_cox", "transposed", partial(forward, transposed)),
+    Case("box_cox", "channels_last", partial(forward, channels_last)),
+    Case("box_cox", "lambdas to ±40", partial(forward, steep, torch_only=True)),
+    Case("box_cox", "64 MB", plain(62_500, 256, torch_only=True)),
+    Case("box_cox", "640 MB", plain(625_000, 256, torch_only=True)),
+    Case("inv_box_cox", "[4096, 256]", partial(inverse, torch.float32), {"Inductor": 2}),
+    Case("inv_box_cox", "float64", partial(inverse, torch.float64)),
+    Case("fit_box_cox", "[100000, 32]", fit, {"scikit-learn": 50}),
+]

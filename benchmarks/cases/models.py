@@ -1,0 +1,58 @@
+"""The operators inside compiled code."""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from torch_ops import box_cox, broadcast_to, lerp, select
+
+from .. import peers
+from ..harness import Case, Contest, copy_limit
+from .box_cox import arguments, formula
+
+
+def chain(rows: int) -> Contest:
+    def ours(c: Tensor, a: Tensor, b: Tensor, w: Tensor) -> Tensor:
+        return select(c, lerp(a * 2, b, broadcast_to(w, a.shape)).relu(), b) + 1
+
+    def builtin(c: Tensor, a: Tensor, b: Tensor, w: Tensor) -> Tensor:
+        return torch.where(c[:, None], torch.lerp(a * 2, b, w.expand(a.shape)).relu(), b) + 1
+
+    a, b = torch.randn(2, rows, 256)
+    tensors = torch.rand(rows) < 0.5, a, b, torch.rand(256)
+    others = peers.in_torch(builtin, *tensors)
+    return Contest(partial(peers.compiled(ours), *tensors), others, copy_limit(a, b, a))
+
+
+def training_step() -> Contest:
+    x, lambda1, lambda2 = arguments(4096, 64)
+    # Away from 0, where the formula's gradient is NaN.
+    lambda1 = (lambda1.abs() / 4 + 0.2).requires_grad_()
+    target = torch.randn(4096, 1)
+    head = torch.nn.Sequential(torch.nn.Linear(64, 32), torch.nn.ReLU(), torch.nn.Linear(32, 1))
+    parameters = [lambda1, *head.parameters()]
+    optimizer = torch.optim.SGD(parameters, lr=1e-9)
+
+    def ours() -> Tensor:
+        return (head(box_cox(x, lambda1, lambda2)) - target).square().mean()
+
+    def builtin() -> Tensor:
+        return (head(formula(torch, x, lambda1, lambda2)) - target).square().mean()
+
+    def step(loss: Callable[[], Tensor]) -> list[Tensor | None]:
+        optimizer.zero_grad()
+        loss().backward()
+        optimizer.step()
+        return [parameter.grad for parameter in parameters]
+
+    others = {name: partial(step, loss) for name, loss in peers.in_torch(builtin).items()}
+    return Contest(partial(step, peers.compiled(ours)), others)
+
+
+CASES = [
+    Case("compiled", "chain [4096, 256]", partial(chain, 4096), {"Inductor": 0.9}),
+    Case("compiled", "chain [256, 256]", partial(chain, 256), {"Inductor": 0.9}),
+    Case("compiled", "training step", training_step),
+]
