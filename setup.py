@@ -29,6 +29,8 @@ FLAGS += ["-Wno-maybe-uninitialized", "-Wno-unknown-warning-option"]
 FLAGS += os.environ.get("TORCH_OPS_CXXFLAGS", "").split()
 # The kernels' compensated arithmetic counts on each operation being rounded as written.
 KERNEL_FLAGS = ["-O3", "-ffp-contract=off", "-fno-strict-aliasing", "-fno-wrapv"]
+# Without these, GCC undoes the interleaving of their dependency chains. Clang rejects them.
+GCC_KERNEL_FLAGS = ["-fschedule-insns", "-fsched-pressure"]
 
 
 def sources(*folders: str) -> list[str]:
@@ -46,11 +48,14 @@ def find_torch() -> bool:
 
 def build() -> None:
     import torch
-    from torch.utils.cpp_extension import BuildExtension, CppExtension, include_paths
+    from torch.utils import cpp_extension
+    from torch.utils.cpp_extension import BuildExtension, CppExtension
 
     release = torch.__version__.split("+")[0]
     # As system headers, torch's raise no warnings of their own.
-    flags = FLAGS + [f"-isystem{path}" for path in include_paths()]
+    flags = FLAGS + [f"-isystem{path}" for path in cpp_extension.include_paths()]
+    is_gcc = cpp_extension.check_compiler_is_gcc(cpp_extension.get_cxx_compiler())
+    kernel_flags = KERNEL_FLAGS + (GCC_KERNEL_FLAGS if is_gcc else [])
     # Without OpenMP, at::parallel_for is silently serial. Apple's compiler has no driver flag.
     openmp = ["-Xpreprocessor", "-fopenmp"] if sys.platform == "darwin" else ["-fopenmp"]
 
@@ -78,7 +83,7 @@ def build() -> None:
         Extension(
             f"torch_ops._lib.kernels_{name}",
             sources("kernels"),
-            extra_compile_args=[*KERNEL_FLAGS, *flags, *isa.split()],
+            extra_compile_args=[*kernel_flags, *flags, *isa.split()],
             language="c++",
         )
         for name, isa in INSTRUCTION_SETS.items()

@@ -1,6 +1,7 @@
 """What a case is, and how its contenders are checked and timed."""
 
 import os
+import random
 import statistics
 import time
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from torch import Tensor
 
 OURS, LIMIT = "ours", "limit"
 CORES = sorted(os.sched_getaffinity(0))
+ORDER = random.Random(0)
 
 Call = Callable[[], Any]
 
@@ -102,7 +104,7 @@ def sampler(call: Call, duration: float = 0.005) -> Callable[[], float]:
 
     def sample() -> float:
         if once < 0.05:
-            call()
+            seconds_per_call(call, repeats)
         return seconds_per_call(call, repeats)
 
     return sample
@@ -115,8 +117,9 @@ def time_in_turn(
     samples: dict[str, list[float]] = {name: [] for name in samplers}
     deadline = time.perf_counter() + budget
     while len(samples[OURS]) < least_rounds or time.perf_counter() < deadline:
-        for name, sample in samplers.items():
-            samples[name].append(sample())
+        # In a fixed order, one contender would always find the inputs cached by the one before.
+        for name in ORDER.sample(list(samplers), len(samplers)):
+            samples[name].append(samplers[name]())
     summary = {}
     for name, values in samples.items():
         low, median, high = statistics.quantiles(values, n=4, method="inclusive")

@@ -4,58 +4,83 @@
 namespace myops {
 namespace {
 
-// Out of line, to keep its spills out of the common path.
+// t^lambda for t = max(self + shift, eps), on the fast path.
 template <class V>
-[[gnu::noinline]] void mend(V& value, const typename V::Mask& failed, const V& x, const V& lambda,
-                            const V& shift, typename V::Scalar eps) {
-  value = where(failed, box_cox_general(x, lambda, shift, eps), value);
-}
+struct Power {
+  V t;
+  V u;                     // log2 t
+  typename V::Mask small;  // |lambda u| <= 1/2
+  Exp2<V> value;
+  V size;
 
-template <class V>
-MYOPS_INLINE void forward(Lanes<V> lanes, typename V::Scalar eps) {
-  if constexpr (isa::kHasFma) {
-    // Each lane takes a path by its own inputs, so its neighbours cannot change its bits.
-    const auto attempt = box_cox_moderate(lanes[kSelf], lanes[kLambda], lanes[kShift], eps);
-    lanes.store(kOut, attempt.value);
-    if (any(attempt.failed)) [[unlikely]] {
-      V value = lanes[kOut];
-      mend<V>(value, V::Mask::from_bits(attempt.failed.bits()), lanes[kSelf], lanes[kLambda],
-              lanes[kShift], eps);
-      lanes.store(kOut, value);
-    }
-  } else {
-    lanes.store(kOut, box_cox_general(lanes[kSelf], lanes[kLambda], lanes[kShift], eps));
+  MYOPS_INLINE static Power of(Lanes<V> lanes, typename V::Scalar eps) {
+    V x = lanes[kSelf], shift = lanes[kShift], lambda = lanes[kLambda];
+    V t = max(V(eps), x + shift);
+    V t_lo = max(min(x, shift) - (t - max(x, shift)), eps - t);
+    Reduced reduced(t);
+    auto log = reduced.log2(reduced.r, t_lo * reduced.scale);
+    V u = log.hi + log.lo;
+    Rounded n(u, lambda);
+    Exp2 value(n, fma(lambda, log.lo, fma(lambda, log.hi, -n.value)));
+    return {t, u, n.value == 0, value, squared_norm(lambda, reduced.whole, n.value)};
   }
-}
+};
 
-template <class V>
-MYOPS_INLINE void backward(Lanes<V> lanes, typename V::Scalar eps) {
-  const ShiftedLog log(lanes[kSelf], lanes[kShift], eps);
-  const V lambda = lanes[kLambda];
-  if (lanes.wants(kGradSelf) || lanes.wants(kGradShift)) {
+struct Forward {
+  template <class V>
+  MYOPS_INLINE static Attempt<V, 1> fast(Lanes<V> lanes, typename V::Scalar eps) {
+    auto [t, u, small, power, size] = Power<V>::of(lanes, eps);
+    return {{where(small, u * power.slope, power.minus(1) / lanes[kLambda])}, size};
+  }
+
+  template <class V>
+  [[gnu::noinline]] static std::array<V, 1> general(Lanes<V> lanes, typename V::Scalar eps) {
+    V lambda = lanes[kLambda];
+    auto u = shifted_log(lanes[kSelf], lanes[kShift], eps);
+    return {transform(Exp(exponent_of(lambda, u)), lambda, u)};
+  }
+};
+
+// The derivatives by t and by lambda.
+struct Partials {
+  template <class V>
+  MYOPS_INLINE static Attempt<V, 2> fast(Lanes<V> lanes, typename V::Scalar eps) {
+    constexpr auto ln2 = std::numbers::ln2_v<typename V::Scalar>;
+    auto [t, u, small, power, size] = Power<V>::of(lanes, eps);
+    V lambda = lanes[kLambda], z = lambda * u * ln2, value = power.minus(0);
+    V near = u * u * fma(z - 1, power.tail, ln2 * ln2);
+    V far = fma(value, z, -power.minus(1)) / (lambda * lambda);
+    return {{value / t, where(small, near, far)}, size};
+  }
+
+  template <class V>
+  [[gnu::noinline]] static std::array<V, 2> general(Lanes<V> lanes, typename V::Scalar eps) {
+    V lambda = lanes[kLambda];
+    auto u = shifted_log(lanes[kSelf], lanes[kShift], eps);
     // t^(lambda - 1) gets an exponential of its own, since t^lambda / t can overflow early.
-    const auto power = exact_sum(lambda, V(-1));
-    auto z = exponent_of(power.hi, log.u);
-    z.lo = fma(power.lo, log.u.hi, z.lo);
-    z.lo = where(power.hi == 0, V(0), z.lo);
-    const V grad = where(log.clamped, V(0), chain(lanes[kGrad], Exp(z).value()));
-    lanes.emit(kGradSelf, grad);
-    lanes.emit(kGradShift, grad);
+    auto power = exact_sum(lambda, V(-1));
+    auto z = exponent_of(power.hi, u);
+    z.lo = where(power.hi == 0, V(0), fma(power.lo, u.hi, z.lo));
+    return {Exp(z).value(), transform_by_lambda(Exp(exponent_of(lambda, u)), lambda, u)};
   }
-  if (lanes.wants(kGradLambda)) {
-    const V derivative = transform_by_lambda(Exp(exponent_of(lambda, log.u)), lambda, log.u);
-    lanes.emit(kGradLambda, chain(lanes[kGrad], derivative));
-  }
-}
+};
 
 }  // namespace
 
 MYOPS_KERNEL(box_cox) {
-  for_each_vector<4>(loop, [](auto lanes, auto eps) { forward(lanes, eps); });
+  run_forward<Forward>(loop);
 }
 
 MYOPS_KERNEL(box_cox_backward) {
-  for_each_vector<4>(loop, [](auto lanes, auto eps) { backward(lanes, eps); });
+  for_each_vector<kWays>(
+      loop, []<class V>(Lanes<V> lanes, auto eps) __attribute__((always_inline)) {
+        auto [by_t, by_lambda] = evaluate<Partials>(lanes, eps);
+        V grad = lanes[kGrad];
+        V grad_t = chain(where(is_clamped(lanes[kSelf], lanes[kShift], eps), V(0), grad), by_t);
+        lanes.emit(kGradSelf, grad_t);
+        lanes.emit(kGradShift, grad_t);
+        lanes.emit(kGradLambda, chain(grad, by_lambda));
+      });
 }
 
 }  // namespace myops

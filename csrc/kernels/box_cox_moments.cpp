@@ -11,16 +11,16 @@ enum { kSelf, kLambda, kShift, kCenter, kFirstSum };
 // by lambda. An element whose logarithm is not finite is left out.
 template <class V>
 MYOPS_INLINE void moments(Lanes<V> lanes) {
-  const auto t = positive_sum(lanes[kSelf], lanes[kShift]);
-  const auto present = (t.hi > 0) & (t.hi < FormatOf<V>::kInf);
-  const auto u = log<V>({where(present, t.hi, 1), t.lo}, 0);
-  const V c = where(present, (u.hi - lanes[kCenter]) + u.lo, 0), lambda = lanes[kLambda];
-  const Exp<V> e({lambda * c, 0});
-  const V y = transform(e, lambda, {c, 0}), y1 = transform_by_lambda(e, lambda, {c, 0});
+  auto t = positive_sum(lanes[kSelf], lanes[kShift]);
+  auto present = (t.hi > 0) & (t.hi < FormatOf<V>::kInf);
+  auto u = log<V>({where(present, t.hi, 1), t.lo}, 0);
+  V c = where(present, (u.hi - lanes[kCenter]) + u.lo, 0), lambda = lanes[kLambda];
+  Exp<V> e({lambda * c, 0});
+  V y = transform(e, lambda, {c, 0}), y1 = transform_by_lambda(e, lambda, {c, 0});
   // y2 only sizes the step, so a short Taylor series will do.
   constexpr double kSeries[] = {1. / 3, 1. / 4, 1. / 10, 1. / 36, 1. / 168, 1. / 960};
-  const V y2 = where(e.small, c * c * c * polynomial(e.r, kSeries),
-                     (c * c * fma(lambda, y, 1) - 2 * y1) / lambda);
+  V y2 = where(e.small, c * c * c * polynomial(e.r, kSeries),
+               (c * c * fma(lambda, y, 1) - 2 * y1) / lambda);
 
   int operand = kFirstSum;
   for (const V& term :

@@ -16,43 +16,18 @@ struct Coefficients<float> {
   static constexpr float kTwelfthLo = -0x1.555556p-29f;
   // (2 atanh(w/2) - w - w^3/12) / w^5 in w^2 on [0, 0.118], within 4.7e-09.
   static constexpr float kLogTail[] = {
-      0x1.9999a4p-7f,
-      0x1.2479eep-9f,
-      0x1.d819cp-12f,
+      0x1.9999a4p-7f, 0x1.2479eep-9f, 0x1.d819cp-12f,
   };
   // (e^x - 1 - x) / x^2 on [-0.7, 0.7], within 3.7e-09.
   static constexpr float kExpTail[] = {
-      0x1p-1f,
-      0x1.55555ap-3f,
-      0x1.555558p-5f,
-      0x1.110c3ap-7f,
-      0x1.6c122ep-10f,
-      0x1.a510fcp-13f,
+      0x1p-1f, 0x1.55555ap-3f, 0x1.555558p-5f,
+      0x1.110c3ap-7f, 0x1.6c122ep-10f, 0x1.a510fcp-13f,
       0x1.a456b6p-16f,
   };
-  // log2(1 + x) / x - 1 on [-0.2, 0.6], within 1.3e-08.
-  static constexpr float kLog2Tail[] = {
-      0x1.c551dap-2f,
-      -0x1.71547cp-1f,
-      0x1.ec702p-2f,
-      -0x1.714d7ep-2f,
-      0x1.277ed6p-2f,
-      -0x1.eea09cp-3f,
-      0x1.ab428cp-3f,
-      -0x1.5fc574p-3f,
-      0x1.b9e054p-4f,
-      -0x1.187458p-5f,
-  };
-  // (2^x - 1) / x on [-1, 1], within 2.0e-09.
-  static constexpr float kExp2Slope[] = {
-      0x1.62e43p-1f,
-      0x1.ebfbep-3f,
-      0x1.c6b09p-5f,
-      0x1.3b2ab8p-7f,
-      0x1.5d8226p-10f,
-      0x1.430544p-13f,
-      0x1.02f18ap-16f,
-      0x1.665a86p-20f,
+  // (2^x - 1 - x log 2) / x^2 on [-0.5, 0.5], within 3.0e-08.
+  static constexpr float kExp2Tail[] = {
+      0x1.ebfbep-3f, 0x1.c6afeep-5f, 0x1.3b2a62p-7f,
+      0x1.5ec7e8p-10f, 0x1.440758p-13f,
   };
 };
 
@@ -65,72 +40,149 @@ struct Coefficients<double> {
   static constexpr double kTwelfthLo = 0x1.5555555555555p-58;
   // (2 atanh(w/2) - w - w^3/12) / w^5 in w^2 on [0, 0.118], within 6.9e-19.
   static constexpr double kLogTail[] = {
-      0x1.999999999999ap-7,
-      0x1.24924924922ffp-9,
-      0x1.c71c71c74c086p-12,
-      0x1.745d173d59163p-14,
-      0x1.3b13a995a560fp-16,
-      0x1.11155d63fd742p-18,
-      0x1.e016bcdc54947p-21,
-      0x1.dac2bfd589242p-23,
+      0x1.999999999999ap-7, 0x1.24924924922ffp-9, 0x1.c71c71c74c086p-12,
+      0x1.745d173d59163p-14, 0x1.3b13a995a560fp-16, 0x1.11155d63fd742p-18,
+      0x1.e016bcdc54947p-21, 0x1.dac2bfd589242p-23,
   };
   // (e^x - 1 - x) / x^2 on [-0.7, 0.7], within 2.0e-18.
   static constexpr double kExpTail[] = {
-      0x1p-1,
-      0x1.5555555555554p-3,
-      0x1.5555555555555p-5,
-      0x1.111111111159fp-7,
-      0x1.6c16c16c16eafp-10,
-      0x1.a01a019ef6683p-13,
-      0x1.a01a019f75cb5p-16,
-      0x1.71de3c4dbde65p-19,
-      0x1.27e4fc8ab7d96p-22,
-      0x1.ae61035ca0feap-26,
-      0x1.1eebcd6893a63p-29,
-      0x1.63d6f148cc2c7p-33,
+      0x1p-1, 0x1.5555555555554p-3, 0x1.5555555555555p-5,
+      0x1.111111111159fp-7, 0x1.6c16c16c16eafp-10, 0x1.a01a019ef6683p-13,
+      0x1.a01a019f75cb5p-16, 0x1.71de3c4dbde65p-19, 0x1.27e4fc8ab7d96p-22,
+      0x1.ae61035ca0feap-26, 0x1.1eebcd6893a63p-29, 0x1.63d6f148cc2c7p-33,
       0x1.965bb8bbfadeep-37,
   };
-  // log2(1 + x) / x - 1 on [-0.2, 0.6], within 2.1e-17.
-  static constexpr double kLog2Tail[] = {
-      0x1.c551d94ae0bf8p-2,
-      -0x1.71547652b82ffp-1,
-      0x1.ec709dc3a04e5p-2,
-      -0x1.71547652b7f13p-2,
-      0x1.2776c50eeeb31p-2,
-      -0x1.ec709dc3e559ep-3,
-      0x1.a61762b014e1cp-3,
-      -0x1.71547646504a6p-3,
-      0x1.484b11f5b1d2dp-3,
-      -0x1.2776c445ee56dp-3,
-      0x1.0c9ac5148d804p-3,
-      -0x1.ec71d370793c7p-4,
-      0x1.c6867e2c62b0bp-4,
-      -0x1.a5eb3c321ee8p-4,
-      0x1.8a09d20784c56p-4,
-      -0x1.73b969f78e087p-4,
-      0x1.616f993133e5fp-4,
-      -0x1.455ca1f2a0ef2p-4,
-      0x1.073688a57e9b6p-4,
-      -0x1.472a1fafc1d0dp-5,
-      0x1.07a6363ba71fcp-6,
-      -0x1.91a3414cc7f87p-9,
+  // (2^x - 1 - x log 2) / x^2 on [-0.5, 0.5], within 9.6e-18.
+  static constexpr double kExp2Tail[] = {
+      0x1.ebfbdff82c58fp-3, 0x1.c6b08d704a0c2p-5, 0x1.3b2ab6fba4cc2p-7,
+      0x1.5d87fe78a509fp-10, 0x1.430912f905039p-13, 0x1.ffcbfc67be6dp-17,
+      0x1.62c01f84c8f9p-20, 0x1.b524f9436abafp-24, 0x1.e4da08e87338dp-28,
+      0x1.e9d6ab855413cp-32, 0x1.b4addbad8b9c1p-36,
   };
-  // (2^x - 1) / x on [-1, 1], within 2.3e-17.
-  static constexpr double kExp2Slope[] = {
-      0x1.62e42fefa39efp-1,
-      0x1.ebfbdff82c58fp-3,
-      0x1.c6b08d704a119p-5,
-      0x1.3b2ab6fba4e0dp-7,
-      0x1.5d87fe78a1346p-10,
-      0x1.430912f8774e4p-13,
-      0x1.ffcbfc60a7bcap-17,
-      0x1.62c02229e9b22p-20,
-      0x1.b52537add7282p-24,
-      0x1.e4cf6b06e1011p-28,
-      0x1.e8cd467a376bdp-32,
-      0x1.c3a8eecc7df1ep-36,
-      0x1.82660ff948f2ap-40,
-      0x1.387fa8232db2bp-44,
+};
+
+template <class T, int Entries>
+struct Log2Table;
+
+template <>
+struct Log2Table<float, 8> {
+  static constexpr float kStart = 0x1.7p-1f;
+  static constexpr float kReciprocal[] = {
+      0x1.5p+0f, 0x1.4p+0f, 0x1.2p+0f,
+      0x1.1p+0f, 0x1p+0f, 0x1.cp-1f,
+      0x1.ap-1f, 0x1.7p-1f,
+  };
+  static constexpr float kLogHi[] = {
+      -0x1.91bcp-2f, -0x1.49a8p-2f, -0x1.5cp-3f,
+      -0x1.664p-4f, 0x0p+0f, 0x1.8a88p-3f,
+      0x1.32cp-2f, 0x1.e7ep-2f,
+  };
+  static constexpr float kLogLo[] = {
+      0x1.5db83ap-20f, 0x1.ed0cbap-20f, -0x1.a39fbep-19f,
+      0x1.20a6dep-21f, 0x0p+0f, 0x1.80abfcp-19f,
+      -0x1.1c8f12p-22f, -0x1.40358ep-19f,
+  };
+  // log2(1 + x) / x less the rounded log2(e) on [-0.071, 0.067], within 9.9e-10.
+  static constexpr float kTail[] = {
+      0x1.56c9ap-26f, -0x1.715476p-1f, 0x1.ec6fecp-2f,
+      -0x1.715452p-2f, 0x1.28faa8p-2f, -0x1.f0135cp-3f,
+  };
+};
+
+template <>
+struct Log2Table<float, 16> {
+  static constexpr float kStart = 0x1.78p-1f;
+  static constexpr float kReciprocal[] = {
+      0x1.58p+0f, 0x1.48p+0f, 0x1.38p+0f,
+      0x1.3p+0f, 0x1.28p+0f, 0x1.18p+0f,
+      0x1.1p+0f, 0x1.08p+0f, 0x1p+0f,
+      0x1.ep-1f, 0x1.c8p-1f, 0x1.bp-1f,
+      0x1.98p-1f, 0x1.88p-1f, 0x1.7p-1f,
+      0x1.6p-1f,
+  };
+  static constexpr float kLogHi[] = {
+      -0x1.b48p-2f, -0x1.6e24p-2f, -0x1.244p-2f,
+      -0x1.fbcp-3f, -0x1.acf8p-3f, -0x1.08c8p-3f,
+      -0x1.664p-4f, -0x1.6bap-5f, 0x0p+0f,
+      0x1.7d6p-4f, 0x1.564p-3f, 0x1.f6p-3f,
+      0x1.4f7p-2f, 0x1.8a88p-2f, 0x1.e7ep-2f,
+      0x1.14c6p-1f,
+  };
+  static constexpr float kLogLo[] = {
+      0x1.408c78p-18f, 0x1.e3263p-18f, -0x1.eac382p-20f,
+      -0x1.6b9026p-19f, 0x1.0e9258p-18f, 0x1.3b992cp-18f,
+      0x1.20a6dep-21f, -0x1.a6eb1ep-18f, 0x0p+0f,
+      0x1.25b3eep-22f, -0x1.1eb002p-18f, -0x1.3ab7cep-18f,
+      -0x1.134c4ep-20f, 0x1.80abfcp-18f, -0x1.40358ep-19f,
+      -0x1.3e032ep-18f,
+  };
+  // log2(1 + x) / x less the rounded log2(e) on [-0.035, 0.032], within 8.2e-10.
+  static constexpr float kTail[] = {
+      0x1.4d789ep-26f, -0x1.715474p-1f, 0x1.ec7022p-2f,
+      -0x1.71a4ep-2f, 0x1.29f12cp-2f,
+  };
+};
+
+template <>
+struct Log2Table<double, 8> {
+  static constexpr double kStart = 0x1.7p-1;
+  static constexpr double kReciprocal[] = {
+      0x1.5p+0, 0x1.4p+0, 0x1.2p+0,
+      0x1.1p+0, 0x1p+0, 0x1.cp-1,
+      0x1.ap-1, 0x1.7p-1,
+  };
+  static constexpr double kLogHi[] = {
+      -0x1.91bcp-2, -0x1.49a8p-2, -0x1.5cp-3,
+      -0x1.664p-4, 0x0p+0, 0x1.8a88p-3,
+      0x1.32cp-2, 0x1.e7ep-2,
+  };
+  static constexpr double kLogLo[] = {
+      0x1.5db83a3dd2d35p-20, 0x1.ed0cb91d406dbp-20, -0x1.a39fbd6879fap-19,
+      0x1.20a6dd9d30667p-21, 0x0p+0, 0x1.80abfbd32666bp-19,
+      -0x1.1c8f11979a5dbp-22, -0x1.40358ea996209p-19,
+  };
+  // log2(1 + x) / x less the rounded log2(e) on [-0.071, 0.067], within 8.2e-19.
+  static constexpr double kTail[] = {
+      0x1.6c445d5e5e21ep-56, -0x1.71547652b82fep-1, 0x1.ec709dc3a04a5p-2,
+      -0x1.71547652b8b57p-2, 0x1.2776c50e95404p-2, -0x1.ec709dbc98ae4p-3,
+      0x1.a6176569f39d4p-3, -0x1.7154879a692fp-3, 0x1.4846afa0a81d8p-3,
+      -0x1.27646e5b60e31p-3, 0x1.0fd4c6a56ea5cp-3, -0x1.fc322e443359dp-4,
+  };
+};
+
+template <>
+struct Log2Table<double, 16> {
+  static constexpr double kStart = 0x1.78p-1;
+  static constexpr double kReciprocal[] = {
+      0x1.58p+0, 0x1.48p+0, 0x1.38p+0,
+      0x1.3p+0, 0x1.28p+0, 0x1.18p+0,
+      0x1.1p+0, 0x1.08p+0, 0x1p+0,
+      0x1.ep-1, 0x1.c8p-1, 0x1.bp-1,
+      0x1.98p-1, 0x1.88p-1, 0x1.7p-1,
+      0x1.6p-1,
+  };
+  static constexpr double kLogHi[] = {
+      -0x1.b48p-2, -0x1.6e24p-2, -0x1.244p-2,
+      -0x1.fbcp-3, -0x1.acf8p-3, -0x1.08c8p-3,
+      -0x1.664p-4, -0x1.6bap-5, 0x0p+0,
+      0x1.7d6p-4, 0x1.564p-3, 0x1.f6p-3,
+      0x1.4f7p-2, 0x1.8a88p-2, 0x1.e7ep-2,
+      0x1.14c6p-1,
+  };
+  static constexpr double kLogLo[] = {
+      0x1.408c77d5f5becp-18, 0x1.e3262f321a873p-18, -0x1.eac381ce60917p-20,
+      -0x1.6b902680a23a9p-19, 0x1.0e92589b6080fp-18, 0x1.3b992c30e34ecp-18,
+      0x1.20a6dd9d30667p-21, -0x1.a6eb1dfb0e627p-18, 0x0p+0,
+      0x1.25b3eed319cedp-22, -0x1.1eb0029a6f9bcp-18, -0x1.3ab7ce0e5b7b8p-18,
+      -0x1.134c4e99e1c6cp-20, 0x1.80abfbd32666bp-18, -0x1.40358ea996209p-19,
+      -0x1.3e032ea0efe3fp-18,
+  };
+  // log2(1 + x) / x less the rounded log2(e) on [-0.035, 0.032], within 6.0e-19.
+  static constexpr double kTail[] = {
+      0x1.7f24dce20fd0ep-56, -0x1.71547652b82ffp-1, 0x1.ec709dc3a02b6p-2,
+      -0x1.71547652b2d27p-2, 0x1.2776c5113b216p-2, -0x1.ec709e5685163p-3,
+      0x1.a6173599070dep-3, -0x1.7151770384fdfp-3, 0x1.490464ffb04e9p-3,
+      -0x1.2cf531a56c856p-3,
   };
 };
 

@@ -53,36 +53,34 @@ auto repeated(const char* source) {
 // Writes dense rows from dense or constant ones, in the widest stores that fit a row. The last
 // store of a row overlaps the one before it, so a narrow row needs no scalar tail.
 template <class T, bool Constant, int Bytes = sizeof(T) == 16 ? 16 : isa::kBytes>
-void write_rows(Plane p) {
+void write_rows(const Plane& p) {
   const int64_t last = p.width * sizeof(T) - Bytes;
   if constexpr (Bytes > sizeof(T)) {
     if (last < 0) {
       return write_rows<T, Constant, Bytes / 2>(p);
     }
   }
-  const auto for_rows = [&](auto write_row) {
-#pragma GCC unroll 2
-    for (int64_t row = 0; row < p.rows; ++row) {
-      const char* source = p.source + row * p.source_pitch;
-      char* target = p.target + row * p.target_pitch;
-      const auto value = repeated<T, Bytes>(source);
-      write_row([&](int64_t at) {
-        write(target + at,
-              Constant ? value : read<std::remove_const_t<decltype(value)>>(source + at));
+  const auto for_rows = [&](auto write_row) __attribute__((always_inline)) {
+    // Local copies, which the stores cannot alias.
+    const int64_t source_pitch = p.source_pitch, target_pitch = p.target_pitch;
+    const char* source = p.source;
+    char* target = p.target;
+#pragma GCC unroll 4
+    for (int64_t rows = p.rows; rows > 0; --rows, source += source_pitch, target += target_pitch) {
+      auto value = repeated<T, Bytes>(source);
+      write_row([=](int64_t at) {
+        isa::prefetch_ahead<Bytes>(target + at);
+        write(target + at, Constant ? value : read<decltype(value)>(source + at));
       });
     }
   };
   if (last == 0) {
     for_rows([](auto put) { put(0); });
   } else if (last <= Bytes) {
-    for_rows([&](auto put) { put(0), put(last); });
+    for_rows([last](auto put) { put(0), put(last); });
   } else {
-    for_rows([&](auto put) {
-      int64_t at = 0;
-      for (; at + Bytes < last; at += 2 * Bytes) {
-        put(at), put(at + Bytes);
-      }
-      if (at < last) {
+    for_rows([last](auto put) {
+      for (int64_t at = 0; at < last; at += Bytes) {
         put(at);
       }
       put(last);
@@ -137,13 +135,16 @@ void copy_plane(const Plane& p) {
   }
 }
 
-// Fills [period, total) with the bytes before it. Doubling stops while the source is in L1.
+// Fills [period, total) with the bytes before it. The period is first doubled to whole cache lines,
+// as far as it stays in L1.
 void repeat(char* data, int64_t period, int64_t total) {
-  for (int64_t done = period; done < total;) {
-    const int64_t bytes = std::min(period, total - done);
-    std::memcpy(data + done, data, bytes);
-    done += bytes;
-    period = period < 4096 ? done : period;
+  for (; period < total && period < (period % 64 ? 8192 : 512); period *= 2) {
+    std::memcpy(data + period, data, std::min(period, total - period));
+  }
+  if (const int64_t rows = total / period - 1, rest = total % period; rows >= 0) {
+    const int64_t sizes[] = {period, rows}, dense[] = {1, period}, fixed[] = {1, 0};
+    write_rows<uint8_t, false>(Plane({data + period, dense}, {data, fixed}, {2, sizes}));
+    std::memcpy(data + total - rest, data, rest);
   }
 }
 

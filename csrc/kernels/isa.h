@@ -119,6 +119,59 @@ MYOPS_INLINE HalfU16 to_half(F32 a) {
 #endif
 #endif
 
+// Asks for the memory a little way beyond [data, data + Bytes). The processor's own prefetcher
+// stops at each page, and runs ahead too little to overlap memory with arithmetic.
+template <int Bytes>
+MYOPS_INLINE void prefetch_ahead(const void* data) {
+#pragma GCC unroll 16
+  for (int line = 0; line < Bytes; line += 64) {
+    __builtin_prefetch(reinterpret_cast<void*>(uintptr_t(data) + line + 2048));
+  }
+}
+
+// A table that is small enough to be looked up by shuffles.
+constexpr int kTableSize = kBytes == 64 ? 16 : 8;
+
+// table[index % kTableSize] in each lane.
+template <class T, class Index>
+MYOPS_INLINE Register<T> lookup(const T (&table)[kTableSize], Index index) {
+#if defined(MYOPS_AVX512)
+  if constexpr (sizeof(T) == 4) {
+    return _mm512_permutexvar_ps(__m512i(index), _mm512_loadu_ps(table));
+  } else {
+    return _mm512_permutex2var_pd(_mm512_loadu_pd(table), __m512i(index),
+                                  _mm512_loadu_pd(table + 8));
+  }
+#elif defined(MYOPS_AVX2)
+  if constexpr (sizeof(T) == 4) {
+    return _mm256_permutevar8x32_ps(_mm256_loadu_ps(table), __m256i(index));
+  } else {
+    const auto words = _mm256_shuffle_epi32(__m256i(index << 1), 0xa0) | (1LL << 32);
+    const auto pick = [&](const T* half) {
+      return F64(_mm256_permutevar8x32_ps(F32(_mm256_loadu_pd(half)), words));
+    };
+    return _mm256_blendv_pd(pick(table), pick(table + 4), F64(index << 61));
+  }
+#elif defined(__aarch64__)
+  const uint8x16_t lane = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  constexpr uint8_t within = sizeof(T) - 1;
+  const uint8x16_t first = uint8x16_t(index % kTableSize * uint8_t(sizeof(T)));
+  const uint8x16_t bytes = vqtbl1q_u8(first, lane & uint8_t(~within)) | (lane & within);
+  const auto* data = reinterpret_cast<const uint8_t*>(table);
+  if constexpr (sizeof(T) == 4) {
+    return F32(vqtbl2q_u8(vld1q_u8_x2(data), bytes));
+  } else {
+    return F64(vqtbl4q_u8(vld1q_u8_x4(data), bytes));
+  }
+#else
+  Register<T> result;
+  for (unsigned lane = 0; lane < kBytes / sizeof(T); ++lane) {
+    result[lane] = table[index[lane] % kTableSize];
+  }
+  return result;
+#endif
+}
+
 // Whether any lane of a comparison's result is set.
 template <class M>
 MYOPS_INLINE bool any(M mask) {

@@ -17,12 +17,12 @@ MYOPS_INLINE bool any_lane_not_finite(V value) {
 // Stepping from the nearer end makes the result exact at weights 0 and 1.
 template <class V>
 MYOPS_INLINE V lerp(V self, V end, V weight) {
-  const V span = end - self;
-  const auto near_self = abs(weight) < 0.5f;
-  const V result = fma(where(near_self, weight, weight - 1), span, where(near_self, self, end));
+  V span = end - self;
+  auto near_self = abs(weight) < 0.5f;
+  V result = fma(where(near_self, weight, weight - 1), span, where(near_self, self, end));
   if (any_lane_not_finite(span)) [[unlikely]] {
     // The weighted sum takes no difference. An end whose weight is 0 is left out of it.
-    const V sum =
+    V sum =
         fma(weight, where(weight == 0, V(0), end), where(weight == 1, V(0), (1 - weight) * self));
     return where(span - span == 0, result, sum);
   }
@@ -32,18 +32,18 @@ MYOPS_INLINE V lerp(V self, V end, V weight) {
 // Lanes alternate between real and imaginary parts.
 template <class V>
 MYOPS_INLINE V complex_lerp(V self, V end, V weight) {
-  const auto real = [](int lane) { return lane & ~1; };
-  const auto imag = [](int lane) { return lane | 1; };
-  const auto other = [](int lane) { return lane ^ 1; };
+  auto real = [](int lane) { return lane & ~1; };
+  auto imag = [](int lane) { return lane | 1; };
+  auto other = [](int lane) { return lane ^ 1; };
   static constexpr
       typename V::Scalar kSigns[] = {-1, 1, -1, 1, -1, 1, -1, 1, -1, 1, -1, 1, -1, 1, -1, 1};
-  const V sign = generate<typename V::Scalar, V::kSize / V::kLanes>([](int) {
+  V sign = generate<typename V::Scalar, V::kSize / V::kLanes>([](int) {
     return Vec<typename V::Scalar, 1>::load(reinterpret_cast<const char*>(kSigns), 0).r[0];
   });
 
-  const V a = weight.shuffle(real), b = weight.shuffle(imag), span = end - self;
-  const auto near_self = a * a + b * b < 0.25f;
-  const V base = fma(b * sign, span.shuffle(other), where(near_self, self, end));
+  V a = weight.shuffle(real), b = weight.shuffle(imag), span = end - self;
+  auto near_self = a * a + b * b < 0.25f;
+  V base = fma(b * sign, span.shuffle(other), where(near_self, self, end));
   return fma(where(near_self, a, a - 1), span, base);
 }
 
@@ -67,7 +67,7 @@ void run(const Loop& loop) {
 
 template <class Short>
 void run_with_short_end(const Loop& loop) {
-  const auto is_short = [&](int k) { return loop.operands[k].dtype == kDtype<Short>; };
+  auto is_short = [&](int k) { return loop.operands[k].dtype == kDtype<Short>; };
   if (!is_short(kSelf) || !is_short(kOut)) {
     run<float, float, Short>(loop);
   } else if (is_short(kWeight)) {
@@ -82,7 +82,7 @@ void run_complex(const Loop& loop) {
   using V = Vec<T, 2>;
   for_each_block(loop, {}, V::kSize / 2, [&](const Pointers& arrays, int64_t count) {
     for (int64_t i = 0; i < 2 * count; i += V::kSize) {
-      const Lanes<V> lanes(loop, arrays, i);
+      Lanes<V> lanes(loop, arrays, i);
       lanes.store(kOut, complex_lerp(lanes[kSelf], lanes[kEnd], lanes[kWeight]));
     }
   });

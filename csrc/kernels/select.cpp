@@ -6,6 +6,8 @@ namespace {
 
 enum { kCondition, kX, kY, kOut };
 
+constexpr int kGroup = 64;
+
 // A mask in place of a branch: the compiler vectorizes it, and a random condition costs nothing.
 template <class Word, int Words = 1>
 void blend(const Pointers& arrays, int64_t count) {
@@ -13,10 +15,15 @@ void blend(const Pointers& arrays, int64_t count) {
   const auto* __restrict x = reinterpret_cast<const Word*>(arrays[kX]);
   const auto* __restrict y = reinterpret_cast<const Word*>(arrays[kY]);
   auto* __restrict out = reinterpret_cast<Word*>(arrays[kOut]);
-  for (int64_t i = 0; i < count; ++i) {
-    const Word mask = int8_t(-(condition[i] != 0));
-    for (int64_t k = i * Words; k < (i + 1) * Words; ++k) {
-      out[k] = (x[k] & mask) | (y[k] & ~mask);
+  for (int64_t first = 0; first < count; first += kGroup) {
+    for (const Word* array : {x, y, static_cast<const Word*>(out)}) {
+      isa::prefetch_ahead<kGroup * Words * sizeof(Word)>(array + first * Words);
+    }
+    for (int64_t i = first; i < first + kGroup; ++i) {
+      const Word mask = int8_t(-(condition[i] != 0));
+      for (int64_t k = i * Words; k < (i + 1) * Words; ++k) {
+        out[k] = (x[k] & mask) | (y[k] & ~mask);
+      }
     }
   }
 }
@@ -25,15 +32,20 @@ void blend(const Pointers& arrays, int64_t count) {
 void copy_rows(const Loop& loop) {
   const auto& operands = loop.operands;
   const int itemsize = operands[kOut].itemsize;
-  const bool dense = operands[kX].strides[0] == itemsize && operands[kY].strides[0] == itemsize &&
-                     operands[kOut].strides[0] == itemsize;
-  for_each_index(loop, 1, [&](const Pointers& at) {
-    const int chosen = kY - (*at[kCondition] != 0);
-    if (dense) {
-      std::memcpy(at[kOut], at[chosen], loop.sizes[0] * itemsize);
-    } else {
-      copy({at[kOut], operands[kOut].strides}, {at[chosen], operands[chosen].strides},
-           {1, loop.sizes}, itemsize);
+  const int64_t rows = loop.ndim > 1 ? loop.sizes[1] : 1;
+  const int64_t prefetched = std::min<int64_t>(loop.sizes[0] * itemsize, 1024);
+  for_each_index(loop, std::min(loop.ndim, 2), [&](const Pointers& at) {
+    const auto row = [&](int k, int64_t i) {
+      return View{i ? at[k] + i * operands[k].strides[1] : at[k], operands[k].strides};
+    };
+    const auto chosen = [&](int64_t i) { return row(kY - (*row(kCondition, i).data != 0), i); };
+    for (int64_t i = 0; i < rows; ++i) {
+      // The processor cannot foresee which branch comes next.
+      const char* next = chosen(std::min(i + 2, rows - 1)).data;
+      for (int64_t line = 0; line < prefetched; line += 64) {
+        __builtin_prefetch(next + line);
+      }
+      copy(row(kOut, i), chosen(i), {1, loop.sizes}, itemsize);
     }
   });
 }
@@ -51,7 +63,7 @@ MYOPS_KERNEL(select) {
                     : itemsize == 4 ? blend<int32_t>
                     : itemsize == 8 ? blend<int64_t>
                                     : blend<int64_t, 2>;
-  for_each_block(loop, {ScalarType::Bool}, 1, body);
+  for_each_block(loop, {ScalarType::Bool}, kGroup, body);
 }
 
 }  // namespace myops

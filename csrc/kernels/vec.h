@@ -1,5 +1,6 @@
 // Vec<T, N> is N registers worked in step. A transcendental function is one long chain of
 // dependent operations, and interleaving N chains keeps the arithmetic units busy.
+// Local vectors are never declared const: GCC 12 keeps a const aggregate in memory.
 #pragma once
 
 #include <torch/headeronly/util/BFloat16.h>
@@ -78,6 +79,14 @@ struct Vec {
   MYOPS_INLINE friend Vec min(Vec a, Vec b) { return MYOPS_EACH(T, isa::min(a.r[i], b.r[i])); }
   // clang-format on
 
+  MYOPS_INLINE static Vec from_signed(Bits a) {
+    return MYOPS_EACH(T, __builtin_convertvector(isa::Register<Signed>(a.r[i]), isa::Register<T>));
+  }
+
+  MYOPS_INLINE static Vec lookup(const T (&table)[isa::kTableSize], Bits index) {
+    return MYOPS_EACH(T, isa::lookup(table, index.r[i]));
+  }
+
   MYOPS_INLINE friend Vec fma(Vec a, Vec b, Vec c) {
     return MYOPS_EACH(T, isa::fma(a.r[i], b.r[i], c.r[i]));
   }
@@ -96,6 +105,15 @@ struct Vec {
     return isa::any(mask.r[0]);
   }
 
+  // True if a lane of unsigned integers is above the limit, and false if all are well below it.
+  MYOPS_INLINE friend bool may_reach(Vec a, T limit) {
+    auto words = isa::U32(a.r[0]);  // not every instruction set has a 64-bit maximum
+    for (int i = 1; i < N; ++i) {
+      words = words > isa::U32(a.r[i]) ? words : isa::U32(a.r[i]);
+    }
+    return isa::any(isa::Register<T>(words) > limit);
+  }
+
   // Lane k of each register takes lane pick(k).
   template <class F>
   MYOPS_INLINE Vec shuffle(F pick) const {
@@ -107,11 +125,13 @@ struct Vec {
   // Elements [index, index + kSize) of an array of S, which is T or a 16-bit float.
   template <class S = T>
   MYOPS_INLINE static Vec load(const char* array, int64_t index) {
+    isa::prefetch_ahead<kSize * sizeof(S)>(array + index * sizeof(S));
     return MYOPS_EACH(T, load_register<S>(array + (index + i * kLanes) * sizeof(S)));
   }
 
   template <class S = T>
   MYOPS_INLINE void store(char* array, int64_t index) const {
+    isa::prefetch_ahead<kSize * sizeof(S)>(array + index * sizeof(S));
 #pragma GCC unroll 8
     for (int i = 0; i < N; ++i) {
       const auto packed = pack<S>(r[i]);

@@ -25,17 +25,14 @@ struct Format : std::numeric_limits<T> {
 template <class V>
 using FormatOf = Format<typename V::Scalar>;
 
-// Horner's rule in x^2 over pairs of terms, which halves the chain of dependent operations. The
-// constant term is added last and alone, so only one rounding is of the result's size.
 template <class V, class T, int Terms>
 MYOPS_INLINE V polynomial(V x, const T (&c)[Terms]) {
-  const V square = x * x;
-  V sum = Terms % 2 ? fma(V(c[Terms - 1]), x, c[Terms - 2]) : V(c[Terms - 1]);
-#pragma GCC unroll 8
-  for (int k = Terms - 3 - Terms % 2; k > 0; k -= 2) {
-    sum = fma(sum, square, fma(V(c[k + 1]), x, c[k]));
+  V sum = c[Terms - 1];
+#pragma GCC unroll 16
+  for (int k = Terms - 2; k >= 0; --k) {
+    sum = fma(sum, x, c[k]);
   }
-  return fma(sum, x, c[0]);
+  return sum;
 }
 
 // The unevaluated sum hi + lo.
@@ -47,21 +44,21 @@ struct Split {
 // Exact if |a| >= |b| or a is 0.
 template <class V>
 MYOPS_INLINE Split<V> ordered_sum(V a, V b) {
-  const V sum = a + b;
+  V sum = a + b;
   return {sum, b - (sum - a)};
 }
 
 // Exact if a + b >= 0, since the greater term is then also the greater in magnitude.
 template <class V>
 MYOPS_INLINE Split<V> positive_sum(V a, V b) {
-  const V sum = a + b;
+  V sum = a + b;
   return {sum, min(a, b) - (sum - max(a, b))};
 }
 
 template <class V>
 MYOPS_INLINE Split<V> exact_sum(V a, V b) {
-  const V sum = a + b;
-  const V from_b = sum - a;
+  V sum = a + b;
+  V from_b = sum - a;
   return {sum, (a - (sum - from_b)) + (b - from_b)};
 }
 
@@ -75,22 +72,22 @@ MYOPS_INLINE V product_error(V a, V b, V product) {
     using F = FormatOf<V>;
     constexpr auto unit = typename V::Unsigned(1) << (F::digits + 1) / 2;
     constexpr auto top = std::bit_cast<typename V::Scalar>(F::bits(F::max()) & -unit);
-    const V a1 = clamp(V::from_bits((a.bits() + unit / 2) & -unit), -top, top);
-    const V b1 = clamp(V::from_bits((b.bits() + unit / 2) & -unit), -top, top);
-    const V a2 = a - a1, b2 = b - b1;
+    V a1 = clamp(V::from_bits((a.bits() + unit / 2) & -unit), -top, top);
+    V b1 = clamp(V::from_bits((b.bits() + unit / 2) & -unit), -top, top);
+    V a2 = a - a1, b2 = b - b1;
     return a1 * b1 - product + a1 * b2 + a2 * b1 + a2 * b2;
   }
 }
 
 template <class V>
 MYOPS_INLINE Split<V> multiply(V a, V b) {
-  const V product = a * b;
+  V product = a * b;
   return {product, product_error(a, b, product)};
 }
 
 template <class V>
 MYOPS_INLINE Split<V> multiply(V a, Split<V> b) {
-  const auto product = multiply(a, b.hi);
+  auto product = multiply(a, b.hi);
   return {product.hi, fma(a, b.lo, product.lo)};
 }
 
@@ -112,7 +109,7 @@ template <class V>
 MYOPS_INLINE V ldexp(V x, V n) {
   constexpr int limit = 2 * (FormatOf<V>::kBias - 1);
   n = clamp(n, -limit, limit);
-  const V half = round_to_integer(n * 0.5f);
+  V half = round_to_integer(n * 0.5f);
   return x * pow2(half) * pow2(n - half);
 }
 
@@ -127,7 +124,7 @@ template <class V>
 MYOPS_INLINE Binade<V> binade(V t, typename V::Scalar low) {
   using F = FormatOf<V>;
   constexpr auto shifter = F::pow2(F::kMantissa);
-  const auto biased = (t.bits() + (F::bits(1) - F::bits(low))) >> F::kMantissa;
+  auto biased = (t.bits() + (F::bits(1) - F::bits(low))) >> F::kMantissa;
   return {V::from_bits(biased | F::bits(shifter)) - (shifter + F::kBias),
           V::from_bits(2 * F::bits(1) - (biased << F::kMantissa))};
 }
@@ -140,41 +137,41 @@ MYOPS_INLINE Split<V> log(Split<V> t, V exponent, V extra = -0.0f) {
   using F = Format<T>;
   using C = Coefficients<T>;
 
-  const V given = t.hi;
-  const auto tiny = given<F::pow2(-F::kSafe), huge = given> F::pow2(F::kSafe);
+  V given = t.hi;
+  auto tiny = given<F::pow2(-F::kSafe), huge = given> F::pow2(F::kSafe);
   const bool rare = any(tiny | huge);
   if (rare) [[unlikely]] {
-    const V n = where(tiny, V(64), where(huge, V(-64), 0));
+    V n = where(tiny, V(64), where(huge, V(-64), 0));
     t = {t.hi * pow2(n), t.lo * pow2(n)};
     extra = extra * pow2(n);
     exponent = exponent - n;
   }
 
   // t = 2^k (1 + f), and log(1 + f) = 2 atanh(w / 2) with w = f / (1 + f / 2).
-  const auto [binary, scale] = binade(t.hi, std::numbers::sqrt2_v<T> / 2);
-  const V k = binary + exponent;
-  const auto f = ordered_sum(fma(t.hi, scale, -1), t.lo * scale);
-  const V f_lo = fma(extra, scale, f.lo);
-  const auto d = ordered_sum(V(1), f.hi * 0.5f);
-  const V inverse = 1 / d.hi;
-  const V w = f.hi * inverse;
-  const V w_lo = fma(-w, fma(f_lo, 0.5f, d.lo), f_lo - product_error(w, d.hi, f.hi)) * inverse;
+  auto [binary, scale] = binade(t.hi, std::numbers::sqrt2_v<T> / 2);
+  V k = binary + exponent;
+  auto f = ordered_sum(fma(t.hi, scale, -1), t.lo * scale);
+  V f_lo = fma(extra, scale, f.lo);
+  auto d = ordered_sum(V(1), f.hi * 0.5f);
+  V inverse = 1 / d.hi;
+  V w = f.hi * inverse;
+  V w_lo = fma(-w, fma(f_lo, 0.5f, d.lo), f_lo - product_error(w, d.hi, f.hi)) * inverse;
 
   // 2 atanh(w / 2) = w + w^3 c. The second term is up to 1% of the sum, so it too is split.
-  const auto square = multiply(w, w);
-  const auto cube = multiply(w, square);
-  const auto c = ordered_sum(V(C::kTwelfthHi),
-                             fma(square.hi, polynomial(square.hi, C::kLogTail), C::kTwelfthLo));
-  const auto term = multiply(c.hi, cube);
-  const V slope = fma(square.hi, fma(square.hi, 0.0625f, 0.25f), 1);
-  const V lo = fma(k, C::kLn2Lo, fma(w_lo, slope, fma(cube.hi, c.lo, term.lo)));
+  auto square = multiply(w, w);
+  auto cube = multiply(w, square);
+  auto c = ordered_sum(V(C::kTwelfthHi),
+                       fma(square.hi, polynomial(square.hi, C::kLogTail), C::kTwelfthLo));
+  auto term = multiply(c.hi, cube);
+  V slope = fma(square.hi, fma(square.hi, 0.0625f, 0.25f), 1);
+  V lo = fma(k, C::kLn2Lo, fma(w_lo, slope, fma(cube.hi, c.lo, term.lo)));
 
-  const auto fraction = ordered_sum(w, term.hi);
-  const auto whole = ordered_sum(k * C::kLn2Hi, fraction.hi);
+  auto fraction = ordered_sum(w, term.hi);
+  auto whole = ordered_sum(k * C::kLn2Hi, fraction.hi);
   auto result = ordered_sum(whole.hi, whole.lo + (fraction.lo + lo));
   if (rare) [[unlikely]] {
-    const auto ordinary = (given > 0) & (given < F::kInf);
-    const V special = where(given == 0, V(-F::kInf), where(given > 0, given, F::quiet_NaN()));
+    auto ordinary = (given > 0) & (given < F::kInf);
+    V special = where(given == 0, V(-F::kInf), where(given > 0, given, F::quiet_NaN()));
     result = {where(ordinary, result.hi, special), where(ordinary, result.lo, 0)};
   }
   return result;
