@@ -73,9 +73,8 @@ def main() -> None:
     for name, ratios in found.items():
         ratios.sort()
         slow = sum(ratio < 0.9 for ratio, _ in ratios)
-        print(
-            f"\n{name}: median {ratios[len(ratios) // 2][0]:.2f}x, {slow} of {len(ratios)} below 0.9x"
-        )
+        median = ratios[len(ratios) // 2][0]
+        print(f"\n{name}: median {median:.2f}x, {slow} of {len(ratios)} below 0.9x")
         for ratio, label in ratios[: max(3, min(slow, 12))]:
             print(f"  {ratio:.2f}x  {label}")
 

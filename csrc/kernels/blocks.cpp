@@ -26,6 +26,13 @@ int itemsize_of(ScalarType dtype, const Operand& operand) {
   }
 }
 
+// Whether a block that takes in the dimension after `dim` costs no operand a copy for that.
+bool continues(const Loop& loop, int dim) {
+  return std::all_of(&loop.operands[0], &loop.operands[0] + loop.count, [&](const Operand& o) {
+    return o.strides[dim + 1] == 0 || o.strides[dim + 1] == o.strides[dim] * loop.sizes[dim];
+  });
+}
+
 // The dimensions below `dim` whole, and up to `extent` indices of `dim`.
 struct Block {
   int dim = 0;
@@ -35,7 +42,7 @@ struct Block {
 
   Block(const Loop& loop, int64_t capacity, int64_t group) {
     while (dim + 1 < loop.ndim && inner * loop.sizes[dim] * 2 <= capacity &&
-           (inner * loop.sizes[dim] < kLongRow || continues(loop))) {
+           (inner * loop.sizes[dim] < kLongRow || continues(loop, dim))) {
       sizes[dim] = loop.sizes[dim];
       inner *= loop.sizes[dim++];
     }
@@ -44,14 +51,6 @@ struct Block {
   }
 
   Box box() const { return {dim + 1, sizes}; }
-
- private:
-  // Whether taking in the next dimension would cost no operand a copy for each block.
-  bool continues(const Loop& loop) const {
-    return std::all_of(&loop.operands[0], &loop.operands[0] + loop.count, [&](const Operand& o) {
-      return o.strides[dim + 1] == 0 || o.strides[dim + 1] == o.strides[dim] * loop.sizes[dim];
-    });
-  }
 };
 
 class Stage {
@@ -181,6 +180,10 @@ Dtypes::Dtypes(std::initializer_list<ScalarType> dtypes) : count_(dtypes.size())
 
 ScalarType Dtypes::of(const Loop& loop, int operand) const {
   return operand < count_ ? dtypes_[operand] : loop.compute;
+}
+
+bool joins_rows(const Loop& loop) {
+  return loop.ndim > 1 && loop.sizes[0] < kLongRow && continues(loop, 0);
 }
 
 void for_each_block(const Loop& loop, const Dtypes& dtypes, int64_t group,

@@ -32,6 +32,9 @@ class Dtypes {
 void for_each_block(const Loop& loop, const Dtypes& dtypes, int64_t group,
                     c10::function_ref<void(const Pointers&, int64_t)> body);
 
+// Whether for_each_block would join the loop's rows, with no copy for each block.
+bool joins_rows(const Loop& loop);
+
 // Calls f(pointers) at every index of the dimensions from `first` outwards.
 template <class F>
 void for_each_index(const Loop& loop, int first, F f) {
@@ -57,6 +60,25 @@ void for_each_index(const Loop& loop, int first, F f) {
       index[dim] = 0;
     }
   }
+}
+
+// Calls f(pointers) at the start of each row, for a loop of Count operands.
+template <int Count, class F>
+void for_each_row(const Loop& loop, F f) {
+  for_each_index(loop, std::min(loop.ndim, 2), [&loop, f](const Pointers& origin) {
+    std::array<char*, Count> at;
+    std::array<int64_t, Count> pitch;
+    for (int k = 0; k < Count; ++k) {
+      at[k] = origin[k];
+      pitch[k] = loop.ndim > 1 ? loop.operands[k].strides[1] : 0;
+    }
+    for (int64_t rows = loop.ndim > 1 ? loop.sizes[1] : 1; rows > 0; --rows) {
+      f(at);
+      for (int k = 0; k < Count; ++k) {
+        at[k] += pitch[k];
+      }
+    }
+  });
 }
 
 // One vector's worth of each operand.

@@ -1,4 +1,4 @@
-#include "blocks.h"
+#include "rows.h"
 
 namespace myops {
 namespace {
@@ -15,19 +15,21 @@ MYOPS_INLINE bool any_lane_not_finite(V value) {
 }
 
 // Stepping from the nearer end makes the result exact at weights 0 and 1.
-template <class V>
-MYOPS_INLINE V lerp(V self, V end, V weight) {
-  V span = end - self;
-  auto near_self = abs(weight) < 0.5f;
-  V result = fma(where(near_self, weight, weight - 1), span, where(near_self, self, end));
-  if (any_lane_not_finite(span)) [[unlikely]] {
-    // The weighted sum takes no difference. An end whose weight is 0 is left out of it.
-    V sum =
-        fma(weight, where(weight == 0, V(0), end), where(weight == 1, V(0), (1 - weight) * self));
-    return where(span - span == 0, result, sum);
+struct Lerp {
+  template <class V>
+  MYOPS_INLINE V operator()(V self, V end, V weight) const {
+    V span = end - self;
+    auto near_self = abs(weight) < 0.5f;
+    V result = fma(where(near_self, weight, weight - 1), span, where(near_self, self, end));
+    if (any_lane_not_finite(span)) [[unlikely]] {
+      // The weighted sum takes no difference. An end whose weight is 0 is left out of it.
+      V sum =
+          fma(weight, where(weight == 0, V(0), end), where(weight == 1, V(0), (1 - weight) * self));
+      return where(span - span == 0, result, sum);
+    }
+    return result;
   }
-  return result;
-}
+};
 
 // Lanes alternate between real and imaginary parts.
 template <class V>
@@ -47,22 +49,10 @@ MYOPS_INLINE V complex_lerp(V self, V end, V weight) {
   return fma(where(near_self, a, a - 1), span, base);
 }
 
-template <class T>
-constexpr ScalarType kDtype = torch::headeronly::CppTypeToScalarType<T>::value;
-
-// lerp is bound by memory, so the common 16-bit operands are converted in registers, not staged.
+// The common 16-bit operands are converted in registers, not staged.
 template <class T, class Self = T, class End = T, class Weight = T>
 void run(const Loop& loop) {
-  using V = Vec<T, 2>;
-  const Dtypes dtypes = {kDtype<Self>, kDtype<End>, kDtype<Weight>, kDtype<Self>};
-  for_each_block(loop, dtypes, V::kSize, [](const Pointers& arrays, int64_t count) {
-    char *self = arrays[kSelf], *end = arrays[kEnd], *weight = arrays[kWeight], *out = arrays[kOut];
-    for (int64_t i = 0; i < count; i += V::kSize) {
-      lerp(V::template load<Self>(self, i), V::template load<End>(end, i),
-           V::template load<Weight>(weight, i))
-          .template store<Self>(out, i);
-    }
-  });
+  Ternary<T, Self, End, Weight, Lerp{}>::run(loop);
 }
 
 template <class Short>

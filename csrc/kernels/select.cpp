@@ -50,20 +50,47 @@ void copy_rows(const Loop& loop) {
   });
 }
 
+// Gathering both branches to blend them would read twice as much.
+template <int Bytes>
+void pick_elements(const Loop& loop) {
+  const auto step = [&](int k) { return loop.operands[k].strides[0]; };
+  const std::array steps = {step(kCondition), step(kX), step(kY), step(kOut)};
+  for_each_row<4>(loop, [steps, count = loop.sizes[0]](auto at) {
+#pragma GCC unroll 2
+    for (int64_t i = 0; i < count; ++i) {
+      const char *x = at[kX] + i * steps[kX], *y = at[kY] + i * steps[kY];
+      const bool holds =
+          __builtin_expect_with_probability(at[kCondition][i * steps[kCondition]], 0, 0.5);
+      std::memcpy(at[kOut] + i * steps[kOut], holds ? x : y, Bytes);
+    }
+  });
+}
+
+template <class Word, int Words = 1>
+void run(const Loop& loop) {
+  constexpr int64_t kBytes = sizeof(Word) * Words, kLongRowBytes = 256, kLongRow = 8;
+  const auto is_strided = [&](int k) { return loop.operands[k].strides[0] > kBytes; };
+  if (loop.operands[kCondition].strides[0] == 0 && loop.sizes[0] * kBytes >= kLongRowBytes) {
+    copy_rows(loop);
+  } else if (is_strided(kX) && is_strided(kY) && loop.sizes[0] >= kLongRow) {
+    pick_elements<kBytes>(loop);
+  } else {
+    for_each_block(loop, {ScalarType::Bool}, kGroup, blend<Word, Words>);
+  }
+}
+
 }  // namespace
 
 MYOPS_KERNEL(select) {
-  constexpr int64_t kLongRowBytes = 256;
-  const int itemsize = loop.operands[kOut].itemsize;
-  if (loop.operands[kCondition].strides[0] == 0 && loop.sizes[0] * itemsize >= kLongRowBytes) {
-    return copy_rows(loop);
+  switch (loop.operands[kOut].itemsize) {
+      // clang-format off
+    case 1: return run<int8_t>(loop);
+    case 2: return run<int16_t>(loop);
+    case 4: return run<int32_t>(loop);
+    case 8: return run<int64_t>(loop);
+    default: return run<int64_t, 2>(loop);
+      // clang-format on
   }
-  const auto body = itemsize == 1   ? blend<int8_t>
-                    : itemsize == 2 ? blend<int16_t>
-                    : itemsize == 4 ? blend<int32_t>
-                    : itemsize == 8 ? blend<int64_t>
-                                    : blend<int64_t, 2>;
-  for_each_block(loop, {ScalarType::Bool}, kGroup, body);
 }
 
 }  // namespace myops

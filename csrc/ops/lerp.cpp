@@ -22,7 +22,7 @@ Tensor lerp_cpu(const Tensor& self, const Tensor& end, const W& given) {
   }
   Plan plan({self, end, weight.input()}, dtype);
   plan.run({kLerpKernel, at::toOpMathType(dtype)});
-  return plan.result();
+  return std::move(plan).result();
 }
 
 enum { kSelf, kEnd, kWeight };
@@ -78,6 +78,11 @@ const Derivatives kDerivatives = {
 
 ScalarType lerp_dtype(std::string_view op, const Tensor& self, const Tensor& end,
                       const Weight& weight) {
+  const auto is_like_self = [&](const Tensor& other) { return other.dtype() == self.dtype(); };
+  if (is_float(self.scalar_type()) && is_like_self(end) &&
+      (weight.tensor() ? is_like_self(*weight.tensor()) : !weight.is_complex())) {
+    return self.scalar_type();
+  }
   at::native::ResultTypeState state;
   for (const auto& [name, tensor] : {std::pair("self", &self), std::pair("end", &end)}) {
     TORCH_CHECK(is_float_or_complex(tensor->scalar_type()), op, ": ", name,

@@ -42,7 +42,7 @@ Tensor select_cpu(const Tensor& condition, const Tensor& x, const Tensor& y) {
   }
   Plan plan({aligned, x, y}, x.scalar_type());
   plan.run({kKernel, x.scalar_type()});
-  return plan.result();
+  return std::move(plan).result();
 }
 
 template <c10::DispatchKey Key>

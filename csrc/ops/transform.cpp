@@ -42,7 +42,7 @@ Tensor forward_cpu(std::string_view op, const KernelRef& kernel, const Point& po
   const ScalarType dtype = check(op, point);
   Plan plan({point.self, point.lambda1, shift(point)}, dtype);
   plan.run(task(kernel, dtype, point));
-  return plan.result();
+  return std::move(plan).result();
 }
 
 Gradients backward_cpu(std::string_view op, const KernelRef& kernel, const Tensor& grad,

@@ -9,19 +9,44 @@
 namespace myops {
 namespace {
 
-// The first tensor, if all are contiguous and of its shape.
-const at::Tensor* common_contiguous(at::ArrayRef<const at::Tensor*> tensors) {
-  const bool alike = std::all_of(tensors.begin(), tensors.end(), [&](const at::Tensor* tensor) {
-    return tensor->is_contiguous() && tensor->sizes() == tensors[0]->sizes();
-  });
-  return alike ? tensors[0] : nullptr;
+// Contiguous, also in the strides of dimensions of size 1, which steer TensorIterator's layout.
+bool is_row_major(at::IntArrayRef sizes, at::IntArrayRef strides) {
+  int64_t stride = 1;
+  for (size_t dim = sizes.size(); dim-- > 0; stride *= sizes[dim]) {
+    if (strides[dim] != stride) {
+      return false;
+    }
+  }
+  return true;
+}
+
+// The width of a table of which each tensor is the whole, one row or one element, where the first
+// is the whole. 0 if there is no such table.
+int64_t table_width(at::ArrayRef<const at::Tensor*> tensors) {
+  const at::IntArrayRef shape = tensors[0]->sizes();
+  const int64_t whole = tensors[0]->numel();
+  int64_t width = whole;
+  for (const at::Tensor* tensor : tensors) {
+    const at::IntArrayRef sizes = tensor->sizes();
+    if (sizes.size() > shape.size() || !std::equal(sizes.rbegin(), sizes.rend(), shape.rbegin()) ||
+        !is_row_major(sizes, tensor->strides())) {
+      return 0;
+    }
+    if (const int64_t count = tensor->numel(); count != 1 && count != whole) {
+      if (width != whole && width != count) {
+        return 0;
+      }
+      width = count;
+    }
+  }
+  return whole == 0 ? 0 : width;
 }
 
 }  // namespace
 
 Plan::Plan(at::ArrayRef<Input> inputs, at::ScalarType dtype) : outputs_(1) {
   set_up(inputs, dtype);
-  advise_huge_pages(result());
+  advise_huge_pages(outputs_[0]);
 }
 
 Plan::Plan(at::ArrayRef<Input> inputs, at::TensorList outputs)
@@ -47,11 +72,15 @@ void Plan::set_up(at::ArrayRef<Input> inputs, at::ScalarType dtype) {
 
   // Building a TensorIterator takes longer than a small call's arithmetic.
   std::optional<at::TensorIterator> iterator;
-  if (const at::Tensor* first = common_contiguous(tensors)) {
+  if (const int64_t width = table_width(tensors)) {
     if (allocates) {
-      outputs_[0] = at::detail::empty_cpu(first->sizes(), dtype);
+      outputs_[0] = at::detail::empty_cpu(tensors[0]->sizes(), dtype);
     }
-    numel_ = first->numel();
+    numel_ = tensors[0]->numel();
+    sizes_.push_back(width);
+    if (width != numel_) {
+      sizes_.push_back(numel_ / width);
+    }
   } else {
     at::TensorIteratorConfig config;
     config.check_all_same_dtype(false).set_check_mem_overlap(false);
@@ -66,13 +95,14 @@ void Plan::set_up(at::ArrayRef<Input> inputs, at::ScalarType dtype) {
       outputs_[0] = iterator->output();
     }
     numel_ = iterator->numel();
+    sizes_ = iterator->shape();
   }
-  const bool flat = !iterator || iterator->ndim() == 0;
-  sizes_ = flat ? at::DimVector{numel_} : at::DimVector(iterator->shape());
 
   const auto add = [&](const at::Tensor& tensor, Role role, int index) {
-    const int64_t itemsize = tensor.itemsize();
-    add_operand(tensor, role, flat ? at::IntArrayRef(itemsize) : iterator->strides(index));
+    const int64_t step = tensor.numel() == 1 ? 0 : tensor.itemsize();
+    const int64_t strides[] = {step, tensor.numel() == numel_ ? step * sizes_[0] : 0};
+    add_operand(tensor, role,
+                iterator ? iterator->strides(index) : at::IntArrayRef(strides, sizes_.size()));
   };
   const auto add_fixed = [&](const void* data, at::ScalarType type) {
     operands_.push_back({const_cast<char*>(static_cast<const char*>(data)), nullptr, type,

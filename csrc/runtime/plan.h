@@ -33,7 +33,7 @@ class Plan {
   // contiguous, and receives sums.
   Plan(at::ArrayRef<Input> inputs, at::TensorList outputs);
 
-  const at::Tensor& result() const { return outputs_[0]; }
+  at::Tensor result() && { return std::move(outputs_[0]); }
 
   void run(const Task& task);
 

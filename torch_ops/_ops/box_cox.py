@@ -22,7 +22,7 @@ def box_cox(
     The lambdas broadcast to `self`, whose shape and dtype the result has. It is within 4 ULP for
     every `lambda1`, and differentiable through 0. `eps=None` turns the clamp off, as in SciPy.
     """
-    return TRANSFORM.op(self, as_lambda(lambda1), as_lambda(lambda2), eps=eps)
+    return TRANSFORM(self, lambda1, lambda2, eps)
 
 
 def batch_box_cox(data: Tensor, lambda1: Tensor | float, lambda2: Tensor | float) -> Tensor:

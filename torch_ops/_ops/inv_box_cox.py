@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from .arithmetic import exact_product, exact_sum, expm1_ratio, finite_or_zero, series
-from .transform import DEFAULT_EPS, Transform, as_lambda
+from .transform import DEFAULT_EPS, Transform
 
 
 def inv_box_cox(
@@ -21,7 +21,7 @@ def inv_box_cox(
     Where `1 + lambda1 * self <= 0` the result is the end of the range: `eps - lambda2` for a
     positive `lambda1` and infinity for a negative one. With `eps=None` it is NaN past the end.
     """
-    return TRANSFORM.op(self, as_lambda(lambda1), as_lambda(lambda2), eps=eps)
+    return TRANSFORM(self, lambda1, lambda2, eps)
 
 
 class _Power:

@@ -1,5 +1,7 @@
 """Python numbers as tensor arguments."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -16,4 +18,6 @@ def as_tensor(number: complex, dtype: torch.dtype = torch.float64) -> Tensor:
     elif recompiles_on_numbers():
         # Dynamo keeps a float symbolic in arithmetic, but not as a factory's argument.
         return (torch.ones((), dtype=torch.float64, device="cpu") * number).to(dtype)
-    return torch.tensor(number, dtype=dtype, device="cpu")
+    # The first is slow, but the ONNX exporter rounds the second's number to float32.
+    make: Any = torch.tensor if torch.compiler.is_exporting() else torch.scalar_tensor
+    return make(number, dtype=dtype, device="cpu")

@@ -39,6 +39,12 @@ class Transform:
             torch.library.register_vmap(op, vmap)
             registry.register_portable(op, fake, definition)
 
+    def __call__(self, x: Tensor, lambda1: Any, lambda2: Any, eps: float | None) -> Tensor:
+        lambda1, lambda2 = as_lambda(lambda1), as_lambda(lambda2)
+        if eps == DEFAULT_EPS:  # a keyword costs a quarter of a small call
+            return self.op(x, lambda1, lambda2)
+        return self.op(x, lambda1, lambda2, eps=eps)
+
     def _fake(
         self,
         x: Tensor,
