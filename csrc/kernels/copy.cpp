@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "isa.h"
 
@@ -23,7 +24,12 @@ struct Plane {
         target_step(to.strides[0]),
         target_pitch(box.ndim > 1 ? to.strides[1] : 0),
         source_step(from.strides[0]),
-        source_pitch(box.ndim > 1 ? from.strides[1] : 0) {}
+        source_pitch(box.ndim > 1 ? from.strides[1] : 0) {
+    // The loop keeps two dimensions apart if any one operand needs that.
+    if (target_pitch == width * target_step && source_pitch == width * source_step) {
+      width *= std::exchange(rows, 1);
+    }
+  }
 };
 
 template <class T>
@@ -89,13 +95,27 @@ void write_rows(const Plane& p) {
 }
 
 template <class T>
-void copy_elements(Plane p) {
+void copy_elements(const Plane& p) {
+  const int64_t width = p.width, from = p.source_step, to = p.target_step;
   for (int64_t row = 0; row < p.rows; ++row) {
-    const char* source = p.source + row * p.source_pitch;
-    char* target = p.target + row * p.target_pitch;
+    const char* __restrict source = p.source + row * p.source_pitch;
+    char* __restrict target = p.target + row * p.target_pitch;
+    const auto copy_row = [=](auto source_step, auto target_step) {
 #pragma GCC unroll 4
-    for (int64_t i = 0; i < p.width; ++i) {
-      write(target + i * p.target_step, read<T>(source + i * p.source_step));
+      for (int64_t i = 0; i < width; ++i) {
+        write(target + i * target_step, read<T>(source + i * source_step));
+      }
+    };
+    // With constant steps the compiler gathers whole registers. Every second element is the common
+    // case: half of a pair, or one part of a complex number.
+    constexpr std::integral_constant<int64_t, sizeof(T)> dense;
+    constexpr std::integral_constant<int64_t, 2 * sizeof(T)> alternate;
+    if (to != dense) {
+      copy_row(from, to);
+    } else if (from == alternate && width >= 16) {
+      copy_row(alternate, dense);
+    } else {
+      copy_row(from, dense);
     }
   }
 }

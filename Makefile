@@ -1,0 +1,89 @@
+# Each target first sets up what it needs: a virtual environment, torch and the build.
+PYTHON ?= python3
+VENV ?= .venv
+TORCH ?= 2.13.0
+OTHER_TORCH ?= 2.14.1
+
+BIN := $(abspath $(VENV))/bin
+export PATH := $(BIN):$(PATH)
+PYTEST := $(BIN)/python -m pytest
+CXX_FILES := $(wildcard csrc/*/* examples/*.cpp tests/slow/*.cpp)
+
+.PHONY: build demo test lint format bench cliffs coefficients clean
+.PHONY: sweep sanitize leaks huge emulate clang installs other-torch
+.PRECIOUS: $(VENV)/.with-%
+
+$(VENV)/.ready:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install torch==$(TORCH) numpy ninja 'setuptools>=77'
+	$(BIN)/pip install --verbose --no-build-isolation --editable .
+	touch $@
+
+$(VENV)/.with-%: pyproject.toml $(VENV)/.ready
+	$(BIN)/pip install --no-build-isolation --editable '.[$*]'
+	touch $@
+
+TESTABLE := $(VENV)/.with-test,onnx build
+
+build: $(VENV)/.ready
+	$(BIN)/python setup.py --quiet build_ext --inplace
+
+demo: build
+	$(BIN)/python examples/demo.py
+
+test: $(TESTABLE)
+	$(PYTEST) -n auto --maxprocesses 4 $(ARGS)
+
+lint: $(VENV)/.with-lint,onnx
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
+
+format: $(VENV)/.with-lint,onnx
+	$(BIN)/ruff format .
+	$(BIN)/clang-format -i $(CXX_FILES)
+
+bench: $(VENV)/.with-bench build
+	$(BIN)/python -m benchmarks $(ARGS)
+
+cliffs: $(VENV)/.with-bench build
+	$(BIN)/python -m benchmarks.cliffs $(ARGS)
+
+coefficients: $(VENV)/.with-test,onnx
+	$(BIN)/python tools/coefficients.py > csrc/kernels/coefficients.h
+
+clean:
+	rm -rf build dist torch_ops/_lib
+
+# The slow checks, which docs/testing.md describes.
+
+sweep leaks huge emulate installs: $(TESTABLE)
+	$(PYTEST) -s tests/slow/test_$@.py $(ARGS)
+
+# A copy of the sources in build/<target>, for a build that must not replace the usual one.
+COPY = mkdir -p build/$@ && git ls-files -co --exclude-standard | tar -c -T - | tar -x -C build/$@
+IN_COPY = cd build/$@ && export PYTHONPATH=$$PWD &&
+INSTRUCTION_SETS = $(shell cd tests && $(BIN)/python -c \
+  'import helpers; print(*map(str.lower, helpers.instruction_sets()))')
+SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
+
+sanitize: $(TESTABLE)
+	$(COPY)
+	$(IN_COPY) TORCH_OPS_CXXFLAGS='-O1 -g1 $(SANITIZERS)' LDFLAGS='$(SANITIZERS)' \
+	  $(BIN)/python setup.py --quiet build_ext --inplace
+	$(IN_COPY) for set in $(INSTRUCTION_SETS); do \
+	  ATEN_CPU_CAPABILITY=$$set ASAN_OPTIONS=detect_leaks=0 \
+	  LD_PRELOAD="$$(c++ -print-file-name=libasan.so) $$(c++ -print-file-name=libstdc++.so)" \
+	  $(PYTEST) -q --capture=sys -m 'kernel and not allocates' || exit 1; done
+
+clang: $(TESTABLE)
+	$(COPY)
+	$(IN_COPY) CC=clang CXX=clang++ TORCH_OPS_CXXFLAGS=-Werror \
+	  $(BIN)/python setup.py --quiet build_ext --inplace
+	$(IN_COPY) $(PYTEST) -n auto -m kernel && $(PYTEST) tests/test_loading.py
+
+other-torch: build
+	$(COPY)
+	$(MAKE) -C build/$@ test VENV=.venv TORCH=$(OTHER_TORCH)
+	build/$@/.venv/bin/python -c 'import torch_ops' 2>&1 | grep 'ImportError: .* built for torch'

@@ -1,0 +1,144 @@
+"""Other processors, from an x86-64 host. It needs Debian's qemu-user and g++-aarch64-linux-gnu."""
+
+import math
+from concurrent.futures import ThreadPoolExecutor
+
+import exact
+import pytest
+import torch
+from accuracy_inputs import box_cox_inputs, inv_box_cox_inputs
+from helpers import ROOT, run, run_python
+from tables import assert_agrees, for_tables, myops
+from torch.testing import assert_close
+from torch.utils.cpp_extension import include_paths
+
+# In the order of c10::ScalarType.
+NAMES = "uint8 int8 int16 int32 int64 float16 float32 float64 complex32 complex64 complex128 bool"
+CODES = {getattr(torch, name): code for code, name in enumerate(NAMES.split())}
+CODES |= {torch.bfloat16: 15, torch.uint16: 27, torch.uint32: 28, torch.uint64: 29}
+READ, WRITE, SUM = range(3)
+
+
+@pytest.mark.parametrize(("cpu", "expected"), [("Nehalem", "DEFAULT"), ("Haswell", "AVX2")])
+def test_an_older_x86(cpu, expected):
+    code = """
+        import torch, torch_ops
+        from tables import TABLES, assert_agrees, call
+
+        for table in TABLES:
+            for arguments in table.samples(15):
+                expected = table.reference(*arguments)
+                assert_agrees(table, call(table, arguments), expected)
+        k = torch.zeros((), requires_grad=True)
+        torch_ops.box_cox(torch.tensor(5.0), k).backward()
+        print(torch_ops.cpu_capability(), round(k.grad.item(), 5))
+    """
+    launcher = ["qemu-x86_64", "-cpu", cpu]
+    printed = run_python(code, cwd=ROOT / "tests", launcher=launcher, timeout=3000)
+    assert printed.split() == [expected, "1.29515"]
+
+
+@pytest.fixture(scope="module")
+def neon(tmp_path_factory):
+    """A function that runs a cross-compiled kernel and fills the outputs."""
+    folder = tmp_path_factory.mktemp("neon")
+    compiler = [
+        "aarch64-linux-gnu-g++",
+        "-std=c++20",
+        "-O3",
+        "-fPIC",
+        "-Wall",
+        "-Wextra",
+        "-Werror",
+    ]
+    compiler += [
+        "-ffp-contract=off",
+        "-fno-strict-aliasing",
+        "-fschedule-insns",
+        "-fsched-pressure",
+    ]
+    compiler += [f"-isystem{path}" for path in include_paths()]
+    sources = sorted((ROOT / "csrc" / "kernels").glob("*.cpp"))
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda source: run([*compiler, "-c", source], cwd=folder), sources))
+    run([*compiler, "-shared", *folder.glob("*.o"), "-o", folder / "kernels.so"])
+    run([*compiler, ROOT / "tests" / "slow" / "run_kernel.cpp", "-o", folder / "run_kernel"])
+
+    def call(name, inputs, outputs, compute, eps=-math.inf):
+        tensors = [torch.atleast_1d(t.resolve_conj()) for t in (*inputs, *outputs)]
+        shape = torch.broadcast_shapes(*(t.shape for t in tensors))
+        numbers, image, places = [CODES[compute], len(shape), len(tensors), *shape[::-1]], b"", []
+        for index, t in enumerate(tensors):
+            role = READ if index < len(inputs) else WRITE if t.shape == shape else SUM
+            numbers += [
+                len(image) + t.storage_offset() * t.itemsize,
+                CODES[t.dtype],
+                t.itemsize,
+                role,
+            ]
+            numbers += [stride * t.itemsize for stride in t.expand(shape).stride()[::-1]]
+            places.append((len(image), torch.empty(0, dtype=torch.uint8).set_(t.untyped_storage())))
+            image += places[-1][1].numpy().tobytes()
+            image += bytes(-len(image) % 64)
+        (folder / "image").write_bytes(image)
+        command = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "run_kernel", "./kernels.so"]
+        run([*command, name, "image", str(eps), *map(str, numbers)], cwd=folder)
+        image = torch.frombuffer(bytearray((folder / "image").read_bytes()), dtype=torch.uint8)
+        for start, storage in places[len(inputs) :]:
+            storage.copy_(image[start : start + len(storage)])
+        return outputs
+
+    return call
+
+
+KERNELS = [myops.lerp, myops.box_cox, myops.inv_box_cox, myops.select, myops.broadcast_to]
+
+
+@for_tables(lambda table: table.op in [packet.default for packet in KERNELS])
+def test_neon_agrees_with_reference(table, neon):
+    name = table.op.overloadpacket.__name__
+    for arguments in table.samples(100):
+        expected = table.reference(*arguments)
+        inputs = [a for a in arguments if torch.is_tensor(a)]
+        if name == "select":
+            inputs[0] = inputs[0][(..., *[None] * (expected.ndim - inputs[0].ndim))]
+        elif name.endswith("box_cox"):
+            inputs = [*inputs, torch.zeros(())][:3]
+        compute = (
+            expected.dtype if table.copies else torch.promote_types(expected.dtype, torch.float32)
+        )
+        if expected.numel():
+            result = torch.empty(expected.shape, dtype=expected.dtype)
+            assert_agrees(table, neon(name, inputs, [result], compute, 1e-6), expected)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+@pytest.mark.parametrize("name", ["box_cox", "inv_box_cox"])
+def test_neon_is_within_4_ulp(name, dtype, neon):
+    inputs = box_cox_inputs if name == "box_cox" else inv_box_cox_inputs
+    for case, arguments in inputs(dtype, 2000).items():
+        arguments = [*arguments, torch.ones(())][:3]
+        (result,) = neon(name, arguments, [torch.empty_like(arguments[0])], dtype)
+        error, at = exact.worst_ulp(result, getattr(exact, name), *arguments)
+        assert error <= 4, (case, at)
+
+
+@pytest.mark.parametrize("name", ["box_cox", "inv_box_cox"])
+def test_neon_gradients(name, neon):
+    x, k, zero, one = (
+        torch.rand(301, 7) + 0.1,
+        torch.linspace(-0.6, 0.6, 7),
+        *torch.tensor([0.0, 1.0]),
+    )
+    outputs = [torch.empty_like(x), *(torch.zeros(7, dtype=torch.float64) for _ in range(2))]
+    by_x, by_lambda, _ = neon(f"{name}_backward", [x, k, zero, one], outputs, torch.float32)
+    partials = exact.evaluate(getattr(exact, f"{name}_partials"), x, k)
+    expected = torch.tensor([[float(p) for p in pair] for pair in partials]).view(301, 7, 2)
+    assert_close([by_x, by_lambda.float()], [expected[..., 0], expected[..., 1].sum(0)])
+
+
+def test_neon_moments(neon):
+    arguments = [torch.rand(301, 7) + 0.1, *torch.rand(3, 7, dtype=torch.float64)]
+    sums = [torch.zeros(7, dtype=torch.float64) for _ in range(8)]
+    neon("box_cox_moments", arguments, sums, torch.float64)
+    assert_close(torch.stack(sums), myops._box_cox_moments(*arguments))

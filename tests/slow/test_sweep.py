@@ -1,0 +1,81 @@
+"""Every positive float32, and many float64 inputs, on each instruction set."""
+
+import sys
+
+import exact
+import pytest
+import torch
+from accuracy_inputs import box_cox_inputs, inv_box_cox_inputs
+from helpers import ROOT, instruction_sets, run
+
+import torch_ops
+
+# (lambda1, lambda2)
+SETTINGS = [(0, 0), (1e-40, 1), (1e-7, 0), (0.01, 0.3), (0.27, 1), (-0.53, 0), (1.06, 0)]
+SETTINGS += [(-1.7, 1), (3.3, 0), (-13.1, 0), (53, 1), (-100, 0)]
+CHUNK = 2**17
+
+
+def box_cox(x, lambda1, shift):
+    u = x.log1p() if shift == 1 else (x + shift).log_()
+    return u.mul_(lambda1).expm1_().div_(lambda1) if lambda1 else u
+
+
+def inv_box_cox(y, lambda1, shift):
+    v = (y * lambda1).log1p_().div_(lambda1) if lambda1 else y
+    return v.expm1() if shift == 1 else v.exp().sub_(shift)
+
+
+def ulp_errors(result, expected, at_least):
+    """In float32. An overflow counts as 2^128, and a NaN must be one in both."""
+    result, expected = (t.nan_to_num(-(2.0**140)) for t in (result.double(), expected))
+    size = expected.abs().clamp_(max(at_least, 2.0**-126), 2.0**127)
+    binade = size.view(torch.int64).bitwise_and_(-(2**52)).view(torch.float64)
+    difference = result.clamp_(-(2.0**128), 2.0**128).sub_(expected.clamp_(-(2.0**128), 2.0**128))
+    return difference.abs_().div_(binade).mul_(2**23)
+
+
+def sweep_float32(reference):
+    function, worst = getattr(torch_ops, reference.__name__), (0.0,)
+    for setting in SETTINGS:
+        lambda1, shift = torch.tensor(setting, dtype=torch.float32)
+        at_least = shift.item() if reference is inv_box_cox and shift != 1 else 0
+        # The inverse takes negative input as well; beyond these it is flat or NaN.
+        ranges = [range(0, 0x7F800000, CHUNK)]
+        ranges += [range(-0x50000000, -0x3D000000, CHUNK)] * (reference is inv_box_cox)
+        for start in (start for starts in ranges for start in starts):
+            x = torch.arange(start, start + CHUNK, dtype=torch.int32).view(torch.float32)
+            expected = reference(x.double(), lambda1.item(), shift.item())
+            errors = ulp_errors(function(x, lambda1, shift, eps=None), expected, at_least)
+            if errors.amax() > worst[0]:
+                worst = errors.amax().item(), [x[errors.argmax()].item(), *setting]
+    return worst
+
+
+def sample(name, dtype, count):
+    inputs = box_cox_inputs if name == "box_cox" else inv_box_cox_inputs
+    worst = []
+    for arguments in inputs(dtype, count).values():
+        for shift in [[]] if name == "box_cox" else [[torch.zeros(())], [torch.ones(())]]:
+            result = getattr(torch_ops, name)(*arguments, *shift, eps=None)
+            worst.append(exact.worst_ulp(result, getattr(exact, name), *arguments, *shift))
+    return max(worst)
+
+
+@pytest.mark.parametrize("name", ["box_cox", "inv_box_cox"])
+@pytest.mark.parametrize("instruction_set", instruction_sets())
+def test_within_4_ulp(instruction_set, name):
+    env = {"ATEN_CPU_CAPABILITY": instruction_set.lower(), "PYTHONPATH": str(ROOT / "tests")}
+    env["OMP_WAIT_POLICY"] = "ACTIVE"
+    lines = run([sys.executable, __file__, name], env=env, timeout=None).splitlines()
+    print(f"\n{name} on {instruction_set}", *lines, sep="\n  ")
+    assert len(lines) == 3
+    assert all(float(line.split()[0]) <= 4 for line in lines)
+
+
+if __name__ == "__main__":
+    torch.manual_seed(0)
+    name = sys.argv[1]
+    print("{:.2f} ULP for every float32, at {}".format(*sweep_float32(globals()[name])))
+    for dtype in (torch.float32, torch.float64):
+        print("{1:.2f} ULP for random {0}, at {2}".format(dtype, *sample(name, dtype, 20_000)))
