@@ -13,7 +13,7 @@ import torch_ops
 
 def model(x: Tensor, present: Tensor, lambda1: Tensor, prior: Tensor) -> Tensor:
     """Transform each row, shrink it towards a prior, and let the prior stand in for absent rows."""
-    shape = torch_ops.broadcast_args(torch.tensor(x.shape), torch.tensor(prior.shape))
+    shape = torch_ops.broadcast_args(torch.tensor(lambda1.shape), torch.tensor(prior.shape))
     priors = torch_ops.broadcast_to(prior, shape)
     shrunk = torch_ops.lerp(torch_ops.box_cox(x, lambda1, 1.0), priors, 0.1)
     return torch_ops.select(present, shrunk, priors)
@@ -32,7 +32,7 @@ def milliseconds(call: Callable[[], Tensor]) -> float:
 def compare_with_plain_torch() -> None:
     x, present = torch.randn(4096, 256).exp(), torch.rand(4096) < 0.9
     lambda1 = torch.tensor([0, 1e-6, -0.5, 0.3]).repeat(64)
-    arguments = x, present, lambda1, torch.rand(256)
+    arguments = x, present, lambda1, torch.tensor([0.5])
     reference = plain_model(*(t.double() if t.is_floating_point() else t for t in arguments))
     print("A model on [4096, 256] in float32, with its worst relative error against float64:")
     for mode, prepare in (("eager", lambda f: f), ("compiled", torch.compile(fullgraph=True))):

@@ -74,6 +74,17 @@ def test_bad_eps(function, device, eps):
         function(torch.ones(2, device=device), 1.0, eps=eps)
 
 
+def test_an_infinite_eps_clamps_everything():
+    assert box_cox(tensor([2.0, 3.0]), tensor([0.0, -2.0]), eps=inf).tolist() == [inf, 0.5]
+
+
+def test_what_is_no_plain_tensor_is_refused():
+    with pytest.raises(RuntimeError, match="lambda1 must have a real dtype, got None"):
+        box_cox(torch.ones(2), None)
+    with pytest.raises(RuntimeError, match="self must be a strided tensor"):
+        box_cox(torch.ones(2).to_sparse(), 1)
+
+
 def test_counts_give_the_default_dtype():
     torch.set_default_dtype(torch.float64)
     try:

@@ -144,6 +144,13 @@ def test_a_changing_weight_costs_at_most_two_compiles(update, compiler):
     assert compiler["stats"]["unique_graphs"] <= 2
 
 
+def test_an_in_place_update_that_overlaps_its_end():
+    x = torch.randn(3, 200)
+    expected = torch.lerp(x[:, 1:], x[:, :-1], 0.25)
+    torch.compile(lambda x: torch_ops.lerp_(x[:, 1:], x[:, :-1], 0.25), fullgraph=True)(x)
+    assert_close(x[:, 1:], expected)
+
+
 def test_results_that_inductor_alone_gets_wrong():
     def function(x, a, b, weight, ends):
         return (

@@ -1,13 +1,13 @@
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from helpers import ROOT, run
+from helpers import LOOPBACK, ROOT, run
 
 
 def test_two_ranks_on_loopback(tmp_path):
     def start(rank):
         command = [sys.executable, ROOT / "tests" / "two_ranks.py", str(rank), tmp_path / "store"]
-        run(command, env={"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"})
+        run(command, env=LOOPBACK)
 
     with ThreadPoolExecutor(2) as pool:
         failures = [future.exception() for future in [pool.submit(start, rank) for rank in (0, 1)]]

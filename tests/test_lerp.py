@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 import torch
 from torch import tensor
@@ -61,6 +62,18 @@ def test_a_weight_is_not_rounded_to_the_datas_dtype():
     a, b = tensor([512], dtype=torch.bfloat16), tensor([0], dtype=torch.bfloat16)
     for weight in (0.9990234375, tensor(0.9990234375)):
         assert_close(lerp(a, b, weight), tensor([0.5], dtype=torch.bfloat16), rtol=0, atol=0)
+
+
+def test_a_numpy_scalar_is_a_number():
+    state, end, weight = tensor([0.0]), tensor([8.0]), np.float32(0.5)
+    foreach_lerp_([state], [end], weight)
+    assert_equal(lerp(lerp_(state, end, weight), end, weight), [7])
+
+
+def test_functionalize():
+    x = tensor([[0.0, 4], [8, 16]])
+    torch.func.functionalize(lambda x: lerp_(x[0], x[1], 0.25))(x)
+    assert_equal(x, [[2, 7], [8, 16]])
 
 
 def test_negative_views():

@@ -58,6 +58,19 @@ def add_inductor_decompositions(table: dict[Operator, Callable[..., Any]], versi
         setting["torch_ops"] = version
 
 
+def add_dtensor_handler(op: Operator, handler: Callable[..., Any]) -> None:
+    """Have DTensor call the handler, with the operator's arguments, in place of a rule."""
+    from torch.distributed.tensor import DTensor
+
+    handlers = DTensor._op_dispatcher._custom_op_handlers
+    handlers[op] = lambda _, args, kwargs: handler(*args, **kwargs)
+
+
+def local_shard(dtensor: Any) -> torch.Tensor:
+    """The shard itself. The public `to_local` returns a view, with a node in the graph."""
+    return dtensor._local_tensor
+
+
 def add_sharding_rule(
     op: Operator, rule: Callable[..., Any], shape_argument: int | None = None
 ) -> None:

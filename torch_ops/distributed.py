@@ -5,13 +5,15 @@ replicated where it is broadcast, and the gradient of such an argument is a part
 """
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import torch
-from torch.distributed.tensor import Partial, Placement, Replicate, Shard
+from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
 
-from ._compat import add_sharding_rule
+from ._compat import add_dtensor_handler, add_sharding_rule, local_shard
 from ._ops import box_cox, inv_box_cox
+from ._ops.lerp_inplace import check_foreach
 
 __all__: list[str] = []
 
@@ -64,6 +66,19 @@ def _transform_backward(*arguments: Any) -> _Choices:
         yield [gradients[i] if wanted else None for i, wanted in enumerate(mask)], inputs
 
 
+def _foreach_lerp(op: Any, self: list[Any], end: list[Any], weight: Any) -> None:
+    check_foreach(self, end, weight)
+    targets, sources = list(self), list(end)
+    for i, (a, b) in enumerate(zip(self, end, strict=True)):
+        if isinstance(a, DTensor) != isinstance(b, DTensor):
+            raise RuntimeError(f"foreach_lerp_ (pair {i}): one is a DTensor and the other is not")
+        if isinstance(a, DTensor):
+            if b.placements != a.placements:
+                b = b.redistribute(a.device_mesh, a.placements)
+            targets[i], sources[i] = local_shard(a), local_shard(b)
+    op(targets, sources, weight)
+
+
 def _register() -> None:
     myops = torch.ops.myops
     for op in (myops.lerp.default, myops.lerp.Scalar, myops.lerp_.default, myops.lerp_.Scalar):
@@ -73,6 +88,8 @@ def _register() -> None:
         add_sharding_rule(transform.backward_op, _transform_backward)
     add_sharding_rule(myops.select.default, _select)
     add_sharding_rule(myops.broadcast_to.default, _broadcast_to, shape_argument=1)
+    for op in (myops.foreach_lerp_.default, myops._foreach_lerp_tensor_.default):
+        add_dtensor_handler(op, partial(_foreach_lerp, op))
 
 
 _register()

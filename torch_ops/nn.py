@@ -98,10 +98,8 @@ class BoxCox(torch.nn.Module):
 
     def _widened(self, x: Tensor) -> Tensor:
         # As in the fit, a 1-D tensor is also the values of a single feature.
-        if (x.ndim == 0 or x.shape[-1] != self.num_features) and (x.ndim, self.num_features) != (
-            1,
-            1,
-        ):
+        is_one_feature = x.ndim == 1 and self.num_features == 1
+        if not is_one_feature and x.shape[-1:] != (self.num_features,):
             raise RuntimeError(
                 f"BoxCox: expected {self.num_features} features in the last dimension, got shape "
                 f"{list(x.shape)}"

@@ -8,8 +8,8 @@ namespace myops {
 // Whether x + shift < eps, the sum taken exactly.
 template <class V>
 MYOPS_INLINE typename V::Mask is_clamped(V x, V shift, typename V::Scalar eps) {
-  V t = max(V(eps), x + shift);
-  return min(x, shift) - (t - max(x, shift)) < eps - t;
+  auto t = positive_sum(x, shift);
+  return (t.hi < eps) | (t.lo < eps - t.hi);
 }
 
 // log max(x + shift, eps), the sum taken exactly.

@@ -27,7 +27,9 @@ c10::TypedOperatorHandle<Signature> find_op(const std::string& name, const char*
 
 // The dtype as Python spells it.
 inline std::string name_of(ScalarType dtype) {
-  return c10::str("torch.", c10::getDtypeNames(dtype).first);
+  // None, passed for a tensor, arrives as an undefined one.
+  return dtype == ScalarType::Undefined ? "None"
+                                        : c10::str("torch.", c10::getDtypeNames(dtype).first);
 }
 
 inline bool is_float(ScalarType dtype) {

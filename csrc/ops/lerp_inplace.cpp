@@ -32,17 +32,23 @@ Tensor& lerp_inplace_cpu(Tensor& self, const Tensor& end, const W& given) {
   return self;
 }
 
-// With a derivative to record, the update is lerp and then copy_. Between them they cover both
-// modes, views and every order.
+// Between them, lerp and copy_ cover views, both modes of autograd and functionalization.
+template <class W>
+Tensor& lerp_then_copy(Tensor& self, const Tensor& end, const W& given) {
+  const Weight weight(given);
+  check("lerp_", self, end, weight);
+  // The weight's gradient reads the old self, which the copy overwrites.
+  const bool is_saved = weight.tensor() && needs_derivative(*weight.tensor());
+  return self.copy_(myops::lerp(is_saved ? self.clone() : self, end, given));
+}
+
 template <class W>
 Tensor& lerp_inplace_autograd(c10::DispatchKeySet keys, Tensor& self, const Tensor& end,
                               const W& given) {
   const Weight weight(given);
-  const bool by_weight = weight.tensor() && needs_derivative(*weight.tensor());
-  if (by_weight || needs_derivative(self) || needs_derivative(end)) {
-    check("lerp_", self, end, weight);
-    // The weight's gradient reads the old self, which the copy overwrites.
-    return self.copy_(myops::lerp(by_weight ? self.clone() : self, end, given));
+  if (needs_derivative(self) || needs_derivative(end) ||
+      (weight.tensor() && needs_derivative(*weight.tensor()))) {
+    return lerp_then_copy(self, end, given);
   }
   static const auto op =
       find_op<decltype(lerp_inplace_cpu<W>)>("lerp_", weight.tensor() ? "" : "Scalar");
@@ -107,6 +113,7 @@ void define_lerp_inplace(torch::Library& m, const char* name, const char* weight
         {at::Tag::pt2_compliant_tag, at::Tag::inplace});
   m.impl(name, on_cpu(TORCH_FN(lerp_inplace_cpu<W>)));
   m.impl(name, c10::DispatchKey::Autograd, TORCH_FN(lerp_inplace_autograd<W>));
+  m.impl(name, c10::DispatchKey::Functionalize, TORCH_FN(lerp_then_copy<W>));
   m.impl(name, bumps_version());
 }
 

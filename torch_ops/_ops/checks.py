@@ -25,6 +25,8 @@ def common_device(op: str, **arguments: object) -> torch.device:
         if isinstance(tensor, Tensor):
             if tensor.layout != torch.strided:
                 raise RuntimeError(f"{op}: {name} must be a strided tensor, got {tensor.layout}")
+            if tensor.is_quantized:
+                raise RuntimeError(f"{op}: {name} must not be quantized, got {tensor.dtype}")
             if tensor.ndim > 0 or tensor.device.type != "cpu":
                 placed[name] = tensor.device
     if len(set(placed.values())) > 1:

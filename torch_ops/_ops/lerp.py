@@ -30,7 +30,7 @@ def lerp(self: Tensor, end: Tensor, weight: Tensor | complex) -> Tensor:
     if numbers.recompiles_on_numbers():
         dtype = result_dtype("lerp", self, end, weight)
         return _TENSOR(self, end, numbers.as_tensor(weight, checks.compute_dtype(dtype))).to(dtype)
-    return _SCALAR(self, end, weight)
+    return _SCALAR(self, end, numbers.plain(weight))
 
 
 def result_dtype(op: str, self: Tensor, end: Tensor, weight: Weight) -> torch.dtype:

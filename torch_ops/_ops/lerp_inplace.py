@@ -25,7 +25,7 @@ def lerp_(self: Tensor, end: Tensor, weight: Tensor | complex) -> Tensor:
     if numbers.recompiles_on_numbers():
         dtype = checks.compute_dtype(result_dtype("lerp_", self, end, weight))
         return _TENSOR(self, end, numbers.as_tensor(weight, dtype))
-    return _SCALAR(self, end, weight)
+    return _SCALAR(self, end, numbers.plain(weight))
 
 
 def foreach_lerp_(self: Sequence[Tensor], end: Sequence[Tensor], weight: complex) -> None:
@@ -36,7 +36,7 @@ def foreach_lerp_(self: Sequence[Tensor], end: Sequence[Tensor], weight: complex
     if numbers.recompiles_on_numbers():
         _FOREACH_TENSOR(list(self), list(end), numbers.as_tensor(weight))
     else:
-        _FOREACH_SCALAR(list(self), list(end), weight)
+        _FOREACH_SCALAR(list(self), list(end), numbers.plain(weight))
 
 
 def _may_overlap_itself(tensor: Tensor) -> bool:
@@ -85,7 +85,7 @@ def _check_pair(op: str, self: Tensor, end: Tensor, weight: Weight) -> None:
 
 @torch.library.register_fake(_FOREACH_TENSOR)
 @torch.library.register_fake(_FOREACH_SCALAR)
-def _foreach_fake(self: list[Tensor], end: list[Tensor], weight: Weight) -> None:
+def check_foreach(self: list[Tensor], end: list[Tensor], weight: Weight) -> None:
     if len(self) != len(end):
         raise RuntimeError(
             f"foreach_lerp_: self and end must be of one length, got {len(self)} and {len(end)}"
@@ -99,7 +99,7 @@ def _portable(self: Tensor, end: Tensor, weight: Weight) -> Tensor:
 
 
 def _foreach_portable(self: list[Tensor], end: list[Tensor], weight: Weight) -> None:
-    _foreach_fake(self, end, weight)
+    check_foreach(self, end, weight)
     # All are read before any is written, as on the CPU, so tied tensors move once.
     results = [definition(a, b, weight) for a, b in zip(self, end, strict=True)]
     for target, result in zip(self, results, strict=True):
@@ -123,7 +123,7 @@ def _vmap(info: Any, dims: Sequence[batching.Dim], self: Tensor, *rest: Any) -> 
 def _foreach_vmap(
     info: Any, dims: Sequence[Any], self: list[Tensor], end: list[Tensor], weight: Any
 ) -> tuple[None, None]:
-    _foreach_fake(batching.samples(self, dims[0]), batching.samples(end, dims[1]), weight)
+    check_foreach(batching.samples(self, dims[0]), batching.samples(end, dims[1]), weight)
     targets, sources = list(self), list(end)
     for index, (self_dim, end_dim) in enumerate(zip(dims[0], dims[1], strict=True)):
         if self_dim is not None:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -9,6 +10,11 @@ from torch import Tensor
 def recompiles_on_numbers() -> bool:
     """Whether a number passed to an operator here would cost a compile for each new value."""
     return torch.compiler.is_dynamo_compiling() and not torch.compiler.is_exporting()
+
+
+def plain(number: Any) -> Any:
+    """torch.ops refuses most of NumPy's scalars, which torch's functions take."""
+    return number.item() if isinstance(number, np.generic) else number
 
 
 def as_tensor(number: complex, dtype: torch.dtype = torch.float64) -> Tensor:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .._compat import require
-from . import batching, checks, registry
+from . import batching, checks, numbers, registry
 from .layout import empty_result
 
 _OP = torch.ops.myops.select.default
@@ -30,7 +30,7 @@ def select(condition: Tensor, x: Tensor | complex, y: Tensor | complex) -> Tenso
 
 
 def _with_number(tensor: Tensor, number: Any) -> tuple[Tensor, Tensor]:
-    dtype = tensor.dtype
+    dtype, number = tensor.dtype, numbers.plain(number)
     if isinstance(number, complex) and not dtype.is_complex:
         dtype = torch.promote_types(dtype, torch.complex64)
     elif isinstance(number, float) and dtype in checks.INTEGERS:
