@@ -58,8 +58,9 @@ clean:
 
 # The slow checks, which docs/testing.md describes.
 
+sweep: ARGS = -n auto -rP
 sweep leaks huge emulate installs: $(TESTABLE)
-	$(PYTEST) -s tests/slow/test_$@.py $(ARGS)
+	$(PYTEST) tests/slow/test_$@.py $(ARGS)
 
 # A copy of the sources in build/<target>, for a build that must not replace the usual one.
 COPY = mkdir -p build/$@ && git ls-files -co --exclude-standard | tar -c -T - | tar -x -C build/$@

@@ -9,7 +9,7 @@ template <class V>
 struct Power {
   V t;
   V u;                     // log2 t
-  typename V::Mask small;  // |lambda u| <= 1/2
+  typename V::Mask small;  // |lambda u| < 3/4
   Exp2<V> value;
   V size;
 
@@ -19,10 +19,12 @@ struct Power {
     V t_lo = max(min(x, shift) - (t - max(x, shift)), eps - t);
     Reduced reduced(t);
     auto log = reduced.log2(reduced.r, t_lo * reduced.scale);
-    V u = log.hi + log.lo;
-    Rounded n(u, lambda);
+    V u = log.hi + log.lo, z = lambda * u;
+    // Taking n = 1 from z = 1/2 on would cost t^lambda - 1 most of a ULP.
+    auto small = z * z < 0.5625f;
+    Rounded n(where(small, V(0), z));
     Exp2 value(n, fma(lambda, log.lo, fma(lambda, log.hi, -n.value)));
-    return {t, u, n.value == 0, value, squared_norm(lambda, reduced.whole, n.value)};
+    return {t, u, small, value, squared_norm(z, lambda, reduced.whole)};
   }
 };
 

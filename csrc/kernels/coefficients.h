@@ -24,10 +24,10 @@ struct Coefficients<float> {
       0x1.110c3ap-7f, 0x1.6c122ep-10f, 0x1.a510fcp-13f,
       0x1.a456b6p-16f,
   };
-  // (2^x - 1 - x log 2) / x^2 on [-0.5, 0.5], within 3.0e-08.
+  // (2^x - 1 - x log 2) / x^2 on [-0.75, 0.75], within 9.5e-09.
   static constexpr float kExp2Tail[] = {
-      0x1.ebfbep-3f, 0x1.c6afeep-5f, 0x1.3b2a62p-7f,
-      0x1.5ec7e8p-10f, 0x1.440758p-13f,
+      0x1.ebfbep-3f, 0x1.c6b08ep-5f, 0x1.3b2928p-7f,
+      0x1.5d8674p-10f, 0x1.453b6p-13f, 0x1.0178bp-16f,
   };
 };
 
@@ -52,12 +52,12 @@ struct Coefficients<double> {
       0x1.ae61035ca0feap-26, 0x1.1eebcd6893a63p-29, 0x1.63d6f148cc2c7p-33,
       0x1.965bb8bbfadeep-37,
   };
-  // (2^x - 1 - x log 2) / x^2 on [-0.5, 0.5], within 9.6e-18.
+  // (2^x - 1 - x log 2) / x^2 on [-0.75, 0.75], within 9.5e-18.
   static constexpr double kExp2Tail[] = {
-      0x1.ebfbdff82c58fp-3, 0x1.c6b08d704a0c2p-5, 0x1.3b2ab6fba4cc2p-7,
-      0x1.5d87fe78a509fp-10, 0x1.430912f905039p-13, 0x1.ffcbfc67be6dp-17,
-      0x1.62c01f84c8f9p-20, 0x1.b524f9436abafp-24, 0x1.e4da08e87338dp-28,
-      0x1.e9d6ab855413cp-32, 0x1.b4addbad8b9c1p-36,
+      0x1.ebfbdff82c58fp-3, 0x1.c6b08d704a0bfp-5, 0x1.3b2ab6fba4dedp-7,
+      0x1.5d87fe78a6906p-10, 0x1.430912f874dbep-13, 0x1.ffcbfc580632cp-17,
+      0x1.62c022559f656p-20, 0x1.b5253e4e6528dp-24, 0x1.e4ce837f97b9ap-28,
+      0x1.e8c883614c984p-32, 0x1.c57366d81596fp-36, 0x1.83acda00b571p-40,
   };
 };
 

@@ -50,14 +50,14 @@ struct Rounded {
 
   V value, power;
 
-  MYOPS_INLINE explicit Rounded(V x, V factor = 1) {
-    V shifted = fma(x, factor, kShifter);
+  MYOPS_INLINE explicit Rounded(V x) {
+    V shifted = x + kShifter;
     value = shifted - kShifter;
     power = V::from_bits(shifted.bits() << F::kMantissa);
   }
 };
 
-// 2^(n + r) = 2^n (1 + r slope), where |r| <= 1/2.
+// 2^(n + r) = 2^n (1 + r slope), where |r| <= 3/4.
 template <class V>
 struct Exp2 {
   using T = typename V::Scalar;

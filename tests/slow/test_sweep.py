@@ -13,7 +13,7 @@ import torch_ops
 # (lambda1, lambda2)
 SETTINGS = [(0, 0), (1e-40, 1), (1e-7, 0), (0.01, 0.3), (0.27, 1), (-0.53, 0), (1.06, 0)]
 SETTINGS += [(-1.7, 1), (3.3, 0), (-13.1, 0), (53, 1), (-100, 0)]
-CHUNK = 2**17
+CHUNK = 2**15
 
 
 def box_cox(x, lambda1, shift):
@@ -66,7 +66,6 @@ def sample(name, dtype, count):
 @pytest.mark.parametrize("instruction_set", instruction_sets())
 def test_within_4_ulp(instruction_set, name):
     env = {"ATEN_CPU_CAPABILITY": instruction_set.lower(), "PYTHONPATH": str(ROOT / "tests")}
-    env["OMP_WAIT_POLICY"] = "ACTIVE"
     lines = run([sys.executable, __file__, name], env=env, timeout=None).splitlines()
     print(f"\n{name} on {instruction_set}", *lines, sep="\n  ")
     assert len(lines) == 3
@@ -75,6 +74,7 @@ def test_within_4_ulp(instruction_set, name):
 
 if __name__ == "__main__":
     torch.manual_seed(0)
+    torch.set_num_threads(1)  # the tests run side by side
     name = sys.argv[1]
     print("{:.2f} ULP for every float32, at {}".format(*sweep_float32(globals()[name])))
     for dtype in (torch.float32, torch.float64):
