@@ -93,14 +93,16 @@ def print_log2_table(entries: int, terms: int, ctype: str) -> None:
     reciprocals = [short_reciprocal(*interval) for interval in intervals]
     logs = [-mpmath.log(c, 2) for c in reciprocals]
     high = [mpmath.nint(log * 2**16) / 2**16 for log in logs]
+    low = [(a - b) * mpmath.ln2 for a, b in zip(logs, high, strict=True)]
     ends = [t * c - 1 for pair, c in zip(intervals, reciprocals, strict=True) for t in pair]
     log2e = ROUND[ctype](1 / mpmath.ln2)
 
     print(f"template <>\nstruct Log2Table<{ctype}, {entries}> {{")
     print(f"  static constexpr {ctype} kStart = {literal(intervals[0][0], ctype)};")
     print_array("kReciprocal", reciprocals, ctype)
+    print("  // -log2(reciprocal) = kLogHi + kLogLo log2(e)")
     print_array("kLogHi", [float(value) for value in high], ctype)
-    print_array("kLogLo", [ROUND[ctype](a - b) for a, b in zip(logs, high, strict=True)], ctype)
+    print_array("kLogLo", [ROUND[ctype](value) for value in low], ctype)
     print_polynomial(
         "kTail",
         "log2(1 + x) / x less the rounded log2(e)",
@@ -122,7 +124,7 @@ def print_coefficients(digits: int, exponent_bits: int, terms: list[int], ctype:
     print_polynomial("kLogTail", formula, log_tail, 0, 0.118, terms[0], ctype)
     print_polynomial("kExpTail", "(e^x - 1 - x) / x^2", exp_tail, -0.7, 0.7, terms[1], ctype)
     print_polynomial(
-        "kExp2Tail", "(2^x - 1 - x log 2) / x^2", exp2_tail, -0.75, 0.75, terms[2], ctype
+        "kExp2Tail", "(2^x - 1 - x log 2) / x^2", exp2_tail, -0.8, 0.8, terms[2], ctype
     )
     print("};\n")
 

@@ -9,7 +9,7 @@ template <class V>
 struct Power {
   V t;
   V u;                     // log2 t
-  typename V::Mask small;  // |lambda u| < 3/4
+  typename V::Mask large;  // elsewhere n is 0, and |lambda u| is below 0.8
   Exp2<V> value;
   V size;
 
@@ -18,21 +18,22 @@ struct Power {
     V t = max(V(eps), x + shift);
     V t_lo = max(min(x, shift) - (t - max(x, shift)), eps - t);
     Reduced reduced(t);
-    auto log = reduced.log2(reduced.r, t_lo * reduced.scale);
-    V u = log.hi + log.lo, z = lambda * u;
-    // Taking n = 1 from z = 1/2 on would cost t^lambda - 1 most of a ULP.
-    auto small = z * z < 0.5625f;
-    Rounded n(where(small, V(0), z));
+    auto log = reduced.log2(reduced.r, -0.0f, t_lo);
+    // Leaving log.lo out of z lets n be found while the polynomial runs, and adds at most 0.3 to
+    // r. Taking n = 1 from z = 1/2 on would cost t^lambda - 1 more than a ULP.
+    V z = lambda * log.hi;
+    auto large = z * z > 0.75f * 0.75f;
+    Rounded n(where(large, z, 0));
     Exp2 value(n, fma(lambda, log.lo, fma(lambda, log.hi, -n.value)));
-    return {t, u, small, value, squared_norm(z, lambda, reduced.whole)};
+    return {t, log.hi + log.lo, large, value, squared_norm(z, lambda, reduced.whole)};
   }
 };
 
 struct Forward {
   template <class V>
   MYOPS_INLINE static Attempt<V, 1> fast(Lanes<V> lanes, typename V::Scalar eps) {
-    auto [t, u, small, power, size] = Power<V>::of(lanes, eps);
-    return {{where(small, u * power.slope, power.minus(1) / lanes[kLambda])}, size};
+    auto [t, u, large, power, size] = Power<V>::of(lanes, eps);
+    return {{where(large, power.minus(1) / lanes[kLambda], u * power.slope)}, size};
   }
 
   template <class V>
@@ -48,11 +49,11 @@ struct Partials {
   template <class V>
   MYOPS_INLINE static Attempt<V, 2> fast(Lanes<V> lanes, typename V::Scalar eps) {
     constexpr auto ln2 = std::numbers::ln2_v<typename V::Scalar>;
-    auto [t, u, small, power, size] = Power<V>::of(lanes, eps);
+    auto [t, u, large, power, size] = Power<V>::of(lanes, eps);
     V lambda = lanes[kLambda], z = lambda * u * ln2, value = power.minus(0);
     V near = u * u * fma(z - 1, power.tail, ln2 * ln2);
     V far = fma(value, z, -power.minus(1)) / (lambda * lambda);
-    return {{value / t, where(small, near, far)}, size};
+    return {{value / t, where(large, far, near)}, size};
   }
 
   template <class V>

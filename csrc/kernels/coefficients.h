@@ -24,10 +24,10 @@ struct Coefficients<float> {
       0x1.110c3ap-7f, 0x1.6c122ep-10f, 0x1.a510fcp-13f,
       0x1.a456b6p-16f,
   };
-  // (2^x - 1 - x log 2) / x^2 on [-0.75, 0.75], within 9.5e-09.
+  // (2^x - 1 - x log 2) / x^2 on [-0.8, 0.8], within 1.5e-08.
   static constexpr float kExp2Tail[] = {
-      0x1.ebfbep-3f, 0x1.c6b08ep-5f, 0x1.3b2928p-7f,
-      0x1.5d8674p-10f, 0x1.453b6p-13f, 0x1.0178bp-16f,
+      0x1.ebfbe2p-3f, 0x1.c6b09p-5f, 0x1.3b27ecp-7f,
+      0x1.5d84eap-10f, 0x1.45c706p-13f, 0x1.01fddp-16f,
   };
 };
 
@@ -52,12 +52,12 @@ struct Coefficients<double> {
       0x1.ae61035ca0feap-26, 0x1.1eebcd6893a63p-29, 0x1.63d6f148cc2c7p-33,
       0x1.965bb8bbfadeep-37,
   };
-  // (2^x - 1 - x log 2) / x^2 on [-0.75, 0.75], within 9.5e-18.
+  // (2^x - 1 - x log 2) / x^2 on [-0.8, 0.8], within 9.5e-18.
   static constexpr double kExp2Tail[] = {
-      0x1.ebfbdff82c58fp-3, 0x1.c6b08d704a0bfp-5, 0x1.3b2ab6fba4dedp-7,
-      0x1.5d87fe78a6906p-10, 0x1.430912f874dbep-13, 0x1.ffcbfc580632cp-17,
-      0x1.62c022559f656p-20, 0x1.b5253e4e6528dp-24, 0x1.e4ce837f97b9ap-28,
-      0x1.e8c883614c984p-32, 0x1.c57366d81596fp-36, 0x1.83acda00b571p-40,
+      0x1.ebfbdff82c58fp-3, 0x1.c6b08d704a0bfp-5, 0x1.3b2ab6fba4e37p-7,
+      0x1.5d87fe78a68f3p-10, 0x1.430912f85f51ap-13, 0x1.ffcbfc580f71cp-17,
+      0x1.62c022931569dp-20, 0x1.b5253e36cc3eep-24, 0x1.e4cdfaf45099bp-28,
+      0x1.e8c8b40ad4d31p-32, 0x1.c5daf17925631p-36, 0x1.8389cfdd04f8p-40,
   };
 };
 
@@ -72,15 +72,16 @@ struct Log2Table<float, 8> {
       0x1.1p+0f, 0x1p+0f, 0x1.cp-1f,
       0x1.ap-1f, 0x1.7p-1f,
   };
+  // -log2(reciprocal) = kLogHi + kLogLo log2(e)
   static constexpr float kLogHi[] = {
       -0x1.91bcp-2f, -0x1.49a8p-2f, -0x1.5cp-3f,
       -0x1.664p-4f, 0x0p+0f, 0x1.8a88p-3f,
       0x1.32cp-2f, 0x1.e7ep-2f,
   };
   static constexpr float kLogLo[] = {
-      0x1.5db83ap-20f, 0x1.ed0cbap-20f, -0x1.a39fbep-19f,
-      0x1.20a6dep-21f, 0x0p+0f, 0x1.80abfcp-19f,
-      -0x1.1c8f12p-22f, -0x1.40358ep-19f,
+      0x1.e4d07ap-21f, 0x1.55c18ap-20f, -0x1.22dc76p-19f,
+      0x1.90280ap-22f, 0x0p+0f, 0x1.0aa25ap-19f,
+      -0x1.8a7b7cp-23f, -0x1.bbe77ap-20f,
   };
   // log2(1 + x) / x less the rounded log2(e) on [-0.071, 0.067], within 9.9e-10.
   static constexpr float kTail[] = {
@@ -100,6 +101,7 @@ struct Log2Table<float, 16> {
       0x1.98p-1f, 0x1.88p-1f, 0x1.7p-1f,
       0x1.6p-1f,
   };
+  // -log2(reciprocal) = kLogHi + kLogLo log2(e)
   static constexpr float kLogHi[] = {
       -0x1.b48p-2f, -0x1.6e24p-2f, -0x1.244p-2f,
       -0x1.fbcp-3f, -0x1.acf8p-3f, -0x1.08c8p-3f,
@@ -109,12 +111,12 @@ struct Log2Table<float, 16> {
       0x1.14c6p-1f,
   };
   static constexpr float kLogLo[] = {
-      0x1.408c78p-18f, 0x1.e3263p-18f, -0x1.eac382p-20f,
-      -0x1.6b9026p-19f, 0x1.0e9258p-18f, 0x1.3b992cp-18f,
-      0x1.20a6dep-21f, -0x1.a6eb1ep-18f, 0x0p+0f,
-      0x1.25b3eep-22f, -0x1.1eb002p-18f, -0x1.3ab7cep-18f,
-      -0x1.134c4ep-20f, 0x1.80abfcp-18f, -0x1.40358ep-19f,
-      -0x1.3e032ep-18f,
+      0x1.bc5ff6p-19f, 0x1.4ee4bap-18f, -0x1.542be6p-20f,
+      -0x1.f80166p-20f, 0x1.77178cp-19f, 0x1.b5831ep-19f,
+      0x1.90280ap-22f, -0x1.25250cp-18f, 0x0p+0f,
+      0x1.97289cp-23f, -0x1.8d6eeep-19f, -0x1.b44ab2p-19f,
+      -0x1.7da4e8p-21f, 0x1.0aa25ap-18f, -0x1.bbe77ap-20f,
+      -0x1.b8dbdcp-19f,
   };
   // log2(1 + x) / x less the rounded log2(e) on [-0.035, 0.032], within 8.2e-10.
   static constexpr float kTail[] = {
@@ -131,15 +133,16 @@ struct Log2Table<double, 8> {
       0x1.1p+0, 0x1p+0, 0x1.cp-1,
       0x1.ap-1, 0x1.7p-1,
   };
+  // -log2(reciprocal) = kLogHi + kLogLo log2(e)
   static constexpr double kLogHi[] = {
       -0x1.91bcp-2, -0x1.49a8p-2, -0x1.5cp-3,
       -0x1.664p-4, 0x0p+0, 0x1.8a88p-3,
       0x1.32cp-2, 0x1.e7ep-2,
   };
   static constexpr double kLogLo[] = {
-      0x1.5db83a3dd2d35p-20, 0x1.ed0cb91d406dbp-20, -0x1.a39fbd6879fap-19,
-      0x1.20a6dd9d30667p-21, 0x0p+0, 0x1.80abfbd32666bp-19,
-      -0x1.1c8f11979a5dbp-22, -0x1.40358ea996209p-19,
+      0x1.e4d07a198dcd2p-21, 0x1.55c189d11891cp-20, -0x1.22dc766125e9dp-19,
+      0x1.9028091d93e3p-22, 0x0p+0, 0x1.0aa259b6f6683p-19,
+      -0x1.8a7b7b07f2272p-23, -0x1.bbe77aef247dp-20,
   };
   // log2(1 + x) / x less the rounded log2(e) on [-0.071, 0.067], within 8.2e-19.
   static constexpr double kTail[] = {
@@ -161,6 +164,7 @@ struct Log2Table<double, 16> {
       0x1.98p-1, 0x1.88p-1, 0x1.7p-1,
       0x1.6p-1,
   };
+  // -log2(reciprocal) = kLogHi + kLogLo log2(e)
   static constexpr double kLogHi[] = {
       -0x1.b48p-2, -0x1.6e24p-2, -0x1.244p-2,
       -0x1.fbcp-3, -0x1.acf8p-3, -0x1.08c8p-3,
@@ -170,12 +174,12 @@ struct Log2Table<double, 16> {
       0x1.14c6p-1,
   };
   static constexpr double kLogLo[] = {
-      0x1.408c77d5f5becp-18, 0x1.e3262f321a873p-18, -0x1.eac381ce60917p-20,
-      -0x1.6b902680a23a9p-19, 0x1.0e92589b6080fp-18, 0x1.3b992c30e34ecp-18,
-      0x1.20a6dd9d30667p-21, -0x1.a6eb1dfb0e627p-18, 0x0p+0,
-      0x1.25b3eed319cedp-22, -0x1.1eb0029a6f9bcp-18, -0x1.3ab7ce0e5b7b8p-18,
-      -0x1.134c4e99e1c6cp-20, 0x1.80abfbd32666bp-18, -0x1.40358ea996209p-19,
-      -0x1.3e032ea0efe3fp-18,
+      0x1.bc5ff6d672654p-19, 0x1.4ee4badeccb61p-18, -0x1.542be5c2242ebp-20,
+      -0x1.f80165b3f5e99p-20, 0x1.77178b87eba8bp-19, 0x1.b5831e9f82b11p-19,
+      0x1.9028091d93e3p-22, -0x1.25250c0675e6ap-18, 0x0p+0,
+      0x1.97289b7f953fap-23, -0x1.8d6eee0a8de9bp-19, -0x1.b44ab191b8debp-19,
+      -0x1.7da4e83381e22p-21, 0x1.0aa259b6f6683p-18, -0x1.bbe77aef247dp-20,
+      -0x1.b8dbdcdc58d86p-19,
   };
   // log2(1 + x) / x less the rounded log2(e) on [-0.035, 0.032], within 6.0e-19.
   static constexpr double kTail[] = {

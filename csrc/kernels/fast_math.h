@@ -15,7 +15,7 @@ struct Reduced {
   using Table = Log2Table<T, isa::kTableSize>;
 
   V r, scale;
-  V whole, whole_lo;  // -log2 scale
+  V whole, whole_lo;  // -log2 scale = whole + whole_lo log2 e
 
   MYOPS_INLINE explicit Reduced(V t) {
     auto offset = t.bits() - F::bits(Table::kStart);
@@ -32,13 +32,13 @@ struct Reduced {
     }
   }
 
-  // log2((1 + hi + lo) / scale), where hi + lo is near r. The result's low part is of the order of
-  // r^2, and it alone has a rounding error.
-  MYOPS_INLINE Split<V> log2(V hi, V lo) const {
+  // log2((1 + r_hi + r_lo) / scale + t_lo), where r_hi is near r. The result's low part is of the
+  // order of r^2, and it alone has a rounding error.
+  MYOPS_INLINE Split<V> log2(V r_hi, V r_lo, V t_lo) const {
     constexpr T log2e = std::numbers::log2e_v<T>;
-    V x = hi + lo, sum = fma(hi, log2e, whole);
-    V small = fma(lo, log2e, whole_lo) + fma(hi, log2e, whole - sum);
-    return {sum, fma(x, polynomial(x, Table::kTail), small)};
+    V x = fma(t_lo, scale, r_hi), sum = fma(r_hi, log2e, whole);
+    V linear = fma(fma(t_lo, scale, whole_lo + r_lo), log2e, fma(r_hi, log2e, whole - sum));
+    return {sum, fma(x, polynomial(x, Table::kTail), linear)};
   }
 };
 
@@ -57,7 +57,7 @@ struct Rounded {
   }
 };
 
-// 2^(n + r) = 2^n (1 + r slope), where |r| <= 3/4.
+// 2^(n + r) = 2^n (1 + r slope), where |r| <= 0.8.
 template <class V>
 struct Exp2 {
   using T = typename V::Scalar;

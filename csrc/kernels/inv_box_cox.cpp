@@ -47,7 +47,7 @@ struct Forward {
     auto base = positive_sum(V(1), product.hi);
     Reduced reduced(base.hi);
     auto r = ordered_sum(reduced.r, base.lo * reduced.scale);
-    auto log = reduced.log2(r.hi, fma(product.lo, reduced.scale, r.lo));
+    auto log = reduced.log2(r.hi, r.lo, product.lo);
 
     V inverse = 1 / lambda, v = (log.hi + log.lo) * inverse;
     Rounded n(v);
