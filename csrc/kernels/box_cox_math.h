@@ -29,6 +29,13 @@ MYOPS_INLINE Split<V> shifted_log(V x, V shift, typename V::Scalar eps) {
 // The exponent of t^power, where u = log t. A power of 0 gives 0 even when u is infinite.
 template <class V>
 MYOPS_INLINE Split<V> exponent_of(V power, Split<V> u) {
+  if constexpr (!isa::kHasFma) {
+    // Only a tiny u makes a huge power matter, and half of that u could be flushed to zero.
+    using F = FormatOf<V>;
+    V scale = where(abs(power) > F::pow2(F::kBias / 2), V(F::pow2(F::digits)), 1);
+    power = power / scale;
+    u = {u.hi * scale, u.lo * scale};
+  }
   auto z = multiply(power, u);
   auto zero = power == 0;
   return {where(zero, V(0), z.hi), where(zero, V(0), z.lo)};

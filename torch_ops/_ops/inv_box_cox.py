@@ -68,7 +68,7 @@ def _partials(
         t / power.base,
         torch.where((lambda1 == 1) & ~v.isnan(), 1.0, ((1 - lambda1) * v).exp()),
     )
-    near = t * v.square() * series(-z, lambda k: 1 / math.factorial(k + 2), 1)
+    near = t * (v.square() * series(-z, lambda k: 1 / math.factorial(k + 2), 1))
     far = torch.where(by_y == math.inf, by_y, t * (z - 1) + by_y) / lambda1 / lambda1
     by_lambda = torch.where(t == 0, 0.0, -torch.where(z.abs() < 1, near, far))
     if eps is None:
