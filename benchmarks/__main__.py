@@ -2,11 +2,9 @@
 
 import argparse
 import json
-import logging
 import multiprocessing
 import os
 import re
-import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
@@ -19,7 +17,7 @@ import torch_ops
 
 from . import huge_pages, report
 from .cases import CASES
-from .harness import LIMIT, OURS, Case, check, sampler, time_in_turn, use_threads
+from .harness import LIMIT, OURS, Case, check, sampler, silence, time_in_turn, use_threads
 
 
 def huge_page_sampler(case: Case, stack: ExitStack) -> Callable[[], float]:
@@ -54,8 +52,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=2, help="the time to spend on each case")
     parser.add_argument("--output", type=Path, default=Path("build/benchmarks"))
     options = parser.parse_args()
-    warnings.simplefilter("ignore")  # the peers' formulas divide by 0, then discard the result
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    silence()
 
     cases = [
         c

@@ -1,9 +1,11 @@
 """What a case is, and how its contenders are checked and timed."""
 
+import logging
 import os
 import random
 import statistics
 import time
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -42,6 +44,11 @@ class Case:
     @property
     def name(self) -> str:
         return f"{self.operator} {self.label}" + (f", {self.threads} threads" * (self.threads > 1))
+
+
+def silence() -> None:
+    warnings.simplefilter("ignore")  # the peers' formulas divide by 0, then discard the result
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
 
 
 def use_threads(count: int) -> None:

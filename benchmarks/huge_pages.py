@@ -4,13 +4,14 @@ from collections.abc import Callable
 from functools import cache
 
 from .cases import CASES
-from .harness import sampler, use_threads
+from .harness import sampler, silence, use_threads
 
 
 @cache
 def _sampler(name: str) -> Callable[[], float]:
     (case,) = (case for case in CASES if case.name == name)
     use_threads(case.threads)
+    silence()
     return sampler(case.make().peers["eager"])
 
 

@@ -88,7 +88,8 @@ def training(*shape: int) -> Contest:
 
 
 def inverse(dtype: torch.dtype) -> Contest:
-    x, lambda1, lambda2 = arguments(4096, 256, dtype=dtype)
+    x, lambda1, _ = arguments(4096, 256, dtype=dtype)
+    lambda2 = torch.ones_like(lambda1)  # with other shifts, a result near 0 cancels for everyone
     tensors = [torch_ops.box_cox(x.clamp(0.05, 20), lambda1, lambda2), lambda1, lambda2]
     others = peers.in_torch(partial(inverse_formula, torch), *tensors)
     y, k, shift = (t.numpy() for t in tensors)
