@@ -68,6 +68,8 @@ IN_COPY = cd build/$@ && export PYTHONPATH=$$PWD &&
 INSTRUCTION_SETS = $(shell cd tests && $(BIN)/python -c \
   'import helpers; print(*map(str.lower, helpers.instruction_sets()))')
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
+# Without these, one instrumented kernel takes many minutes to compile.
+SANITIZERS += -fno-sanitize-address-use-after-scope -fno-schedule-insns
 
 sanitize: $(TESTABLE)
 	$(COPY)

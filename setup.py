@@ -6,7 +6,6 @@ import json
 import os
 import platform
 import site
-import sys
 from pathlib import Path
 
 from setuptools import Extension, setup
@@ -56,8 +55,6 @@ def build() -> None:
     flags = FLAGS + [f"-isystem{path}" for path in cpp_extension.include_paths()]
     is_gcc = cpp_extension.check_compiler_is_gcc(cpp_extension.get_cxx_compiler())
     kernel_flags = KERNEL_FLAGS + (GCC_KERNEL_FLAGS if is_gcc else [])
-    # Without OpenMP, at::parallel_for is silently serial. Apple's compiler has no driver flag.
-    openmp = ["-Xpreprocessor", "-fopenmp"] if sys.platform == "darwin" else ["-fopenmp"]
 
     class Build(BuildExtension.with_options(no_python_abi_suffix=True)):
         def build_extension(self, extension: Extension) -> None:
@@ -76,7 +73,7 @@ def build() -> None:
     operators = CppExtension(
         "torch_ops._lib.libmyops",
         sources("ops", "runtime"),
-        extra_compile_args=["-O2", "-DAT_PER_OPERATOR_HEADERS", *flags, *openmp],
+        extra_compile_args=["-O2", "-DAT_PER_OPERATOR_HEADERS", *flags],
         py_limited_api=True,  # leaves out libtorch_python, so a C++ program can load it
     )
     kernels = [

@@ -4,7 +4,9 @@ import re
 import sys
 
 import pytest
+import torch
 from helpers import LOOPBACK, ROOT, run, run_python
+from tables import TABLES
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -31,6 +33,12 @@ def test_a_page_runs_from_top_to_bottom(page, tmp_path):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\(([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_documented_schemas_are_the_registered_ones():
+    (block,) = re.findall(r"```text\n(.*?)```", (ROOT / "docs/operators.md").read_text(), re.DOTALL)
+    documented = {str(torch._C.parse_schema(f"myops::{line}")) for line in block.splitlines()}
+    assert documented == {str(table.op._schema) for table in TABLES}
 
 
 def test_the_moving_average():

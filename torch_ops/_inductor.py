@@ -1,9 +1,8 @@
 """Lets Inductor fuse the cheap operators, and ties its cache to this build of the package."""
 
 import hashlib
-import importlib.util
 import sys
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
@@ -22,11 +21,10 @@ def _register() -> None:
 class _AfterImport:
     """A finder that calls _register as soon as Inductor has been imported."""
 
-    def find_spec(self, name: str, *_: Any, **__: Any) -> ModuleSpec | None:
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         if name != _compat.INDUCTOR:
             return None
-        sys.meta_path.remove(self)
-        spec: Any = importlib.util.find_spec(name)
+        spec: Any = PathFinder.find_spec(name, path)
         execute = spec.loader.exec_module
 
         def execute_and_register(module: ModuleType) -> None:

@@ -1,13 +1,17 @@
 #include "plan.h"
 
 #include <ATen/EmptyTensor.h>
-#include <ATen/Parallel.h>
 #include <ATen/TensorIterator.h>
+#include <torch/csrc/stable/ops.h>
 
 #include "memory.h"
 
 namespace myops {
 namespace {
+
+// This one runs inside torch. at::parallel_for is inlined here, where it would be silently serial
+// without OpenMP, and would use a second pool with another compiler's OpenMP.
+using torch::stable::parallel_for;
 
 // Contiguous, also in the strides of dimensions of size 1, which steer TensorIterator's layout.
 bool is_row_major(at::IntArrayRef sizes, at::IntArrayRef strides) {
@@ -132,7 +136,7 @@ void Plan::add_operand(const at::Tensor& tensor, Role role, at::IntArrayRef stri
 // The dimension with the most slices. The innermost is cut coarsely, to keep its vectors full.
 void Plan::choose_split() {
   for (int dim = 0; dim < std::ssize(sizes_); ++dim) {
-    const int64_t slice = dim == 0 ? 1024 : 1, slices = at::divup(sizes_[dim], slice);
+    const int64_t slice = dim == 0 ? 1024 : 1, slices = (sizes_[dim] + slice - 1) / slice;
     if (dim == 0 || slices >= slices_) {
       split_ = dim, slice_ = slice, slices_ = slices;
     }
@@ -179,7 +183,7 @@ void Plan::run_together(at::ArrayRef<Plan> plans, at::ArrayRef<Task> tasks) {
   for (const Plan& plan : plans) {
     total += plan.numel_;
   }
-  at::parallel_for(0, total, total ? tasks[0].grain : 1, [&](int64_t begin, int64_t end) {
+  parallel_for(0, total, total ? tasks[0].grain : 1, [&](int64_t begin, int64_t end) {
     for (size_t i = 0; i < plans.size() && end > 0; ++i) {
       const Plan& plan = plans[i];
       if (begin < plan.numel_ && plan.numel_ > 0) {
@@ -224,7 +228,7 @@ void Plan::run_with_sums(const Task& task) {
                  Role::Sum};
     }
   }
-  at::parallel_for(0, numel_ > 0 ? chunks : 0, 1, [&](int64_t begin, int64_t end) {
+  parallel_for(0, numel_ > 0 ? chunks : 0, 1, [&](int64_t begin, int64_t end) {
     for (int64_t chunk = begin; chunk < end; ++chunk) {
       Loop part = loop(task);
       for (int k = first; k < part.count; ++k) {
