@@ -49,7 +49,16 @@ def test_aotinductor(model, program, tmp_path):
     (libraries,) = library_paths()
     command = ["c++", "-std=c++20", source, "-o", executable, f"-L{libraries}"]
     command += [f"-isystem{path}" for path in include_paths()]
-    run([*command, f"-Wl,-rpath,{libraries}", "-ltorch_cpu", "-lc10"])
+    run(
+        [
+            *command,
+            f"-Wl,-rpath,{libraries}",
+            "-Wl,--no-as-needed",
+            "-ltorch",
+            "-ltorch_cpu",
+            "-lc10",
+        ]
+    )
     operators = Path(torch_ops.__file__).parent / "_lib" / "libmyops.so"
     assert "python" not in run(["ldd", executable, operators]).replace(libraries, "").replace(
         str(operators), ""

@@ -30,8 +30,9 @@ def test_bits_are_copied_unchanged(dtype, mask_shape):
 @pytest.mark.parametrize("number", [0, True, 0.5, -torch.inf, 1j])
 def test_a_number_as_one_branch_behaves_as_in_torch_where(dtype, number):
     mask, x = tensor([True, False]), torch.ones(2, dtype=dtype)
-    assert_close(select(mask, x, number), torch.where(mask, x, number))
-    assert_close(select(mask, number, x), torch.where(mask, number, x))
+    like = x.float() if number == 1j and dtype.itemsize == 2 else x  # we make no 32-bit complex
+    assert_close(select(mask, x, number), torch.where(mask, like, number))
+    assert_close(select(mask, number, x), torch.where(mask, number, like))
 
 
 def test_two_numbers_are_refused():

@@ -19,8 +19,8 @@ MYOPS_INLINE V chain(V grad, V derivative) {
 constexpr int kWays = 4;
 
 // A fast path's results hold in the lanes where the size, a squared norm of the quantities that
-// must stay moderate, is below this limit squared. The limit is what keeps
-// lambda times a logarithm's low part below 0.3.
+// must stay moderate, is below this limit squared. The limit keeps lambda times a logarithm's low
+// part below 0.3.
 constexpr float kFastLimit = 75;
 
 template <class V, size_t Results>
