@@ -12,7 +12,7 @@ CHECK = """
 import pathlib, torch, torch_ops
 assert "site-packages" in torch_ops.__file__
 assert pathlib.Path(torch_ops.__file__).with_name("py.typed").exists()
-print(torch.__version__, torch_ops.box_cox(torch.tensor(9.0), 0.5).item())
+print(torch.__version__, round(torch_ops.box_cox(torch.tensor(9.0), 0.5).item(), 5))
 """
 
 
