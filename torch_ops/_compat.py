@@ -62,7 +62,7 @@ def add_dtensor_handler(op: Operator, handler: Callable[..., Any]) -> None:
     """Have DTensor call the handler, with the operator's arguments, in place of a rule."""
     from torch.distributed.tensor import DTensor
 
-    handlers = DTensor._op_dispatcher._custom_op_handlers
+    handlers: Any = DTensor._op_dispatcher._custom_op_handlers
     handlers[op] = lambda _, args, kwargs: handler(*args, **kwargs)
 
 
