@@ -66,6 +66,15 @@ def test_inverse_at_and_past_the_end_of_the_range(dtype):
         assert_close(inv_box_cox(sign * y, lambda1, 2, eps=0.25), expected, equal_nan=True)
 
 
+@both_dtypes
+def test_no_negative_base_passes_for_a_positive_one(dtype):
+    info = torch.finfo(dtype)
+    base = -torch.logspace(math.log2(info.eps) + 2, 100, 100_000, base=2, dtype=dtype)
+    for lambda1 in (1.06, 0.3, -2, 30):
+        assert inv_box_cox((base - 1) / lambda1, lambda1, eps=None).isnan().all()
+        assert box_cox(base, lambda1, eps=None).isnan().all()
+
+
 @pytest.mark.parametrize("function", [box_cox, inv_box_cox])
 @pytest.mark.parametrize("device", ["cpu", "meta"])
 @pytest.mark.parametrize("eps", [-1e-9, nan])

@@ -59,8 +59,9 @@ struct Forward {
     // Dividing by a small lambda magnifies the rounding of log.lo, and near the end of the range
     // product.lo is no longer a small part of the base.
     V magnified = log.lo * inverse * (2 * kFastLimit);
-    V size = squared_norm(lambda, reduced.whole, n.value, magnified);
-    return {{max(eps - shift, t.minus(shift))}, fma(reduced.scale, 0.5f, size)};
+    V nearness = reduced.scale * (kFastLimit / 8192);
+    V size = squared_norm(lambda, reduced.whole, n.value, magnified, nearness);
+    return {{max(eps - shift, t.minus(shift))}, size};
   }
 
   template <class V>

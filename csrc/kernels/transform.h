@@ -43,7 +43,7 @@ MYOPS_INLINE auto evaluate(Lanes<V> lanes, typename V::Scalar eps) {
   if constexpr (isa::kHasFma) {
     constexpr auto limit = FormatOf<V>::bits(kFastLimit * kFastLimit);
     auto [results, size] = Formula::fast(lanes, eps);
-    // Compared as bits, a NaN or a negative size is too large as well.
+    // Compared as bits, a NaN is too large as well.
     if (may_reach(size.bits(), limit)) [[unlikely]] {
       // A missing value gives NaN on either path.
       V self = lanes[kSelf];
