@@ -29,6 +29,9 @@ struct Power {
   }
 };
 
+// The worst errors that `make sweep` finds with AVX-512 or AVX2, at (self, lambda1, lambda2):
+//   float32  2.73 ULP at (3.0505923e21, 0.01, 0.3)
+//   float64  2.18 ULP at (0.6757172890346034, -1.1316641460730226, 0)
 struct Forward {
   template <class V>
   MYOPS_INLINE static Attempt<V, 1> fast(Lanes<V> lanes, typename V::Scalar eps) {

@@ -37,6 +37,9 @@ struct Logs {
   }
 };
 
+// The worst errors that `make sweep` finds with AVX-512 or AVX2, at (self, lambda1, lambda2):
+//   float32  2.26 ULP at (2558027.75, 53, 1)
+//   float64  2.02 ULP at (-0.4849685304441547, -3.8756683059795405, 1)
 struct Forward {
   template <class V>
   MYOPS_INLINE static Attempt<V, 1> fast(Lanes<V> lanes, typename V::Scalar eps) {
