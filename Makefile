@@ -2,12 +2,17 @@
 PYTHON ?= python3
 VENV ?= .venv
 TORCH ?= 2.13.0
-OTHER_TORCH ?= 2.14.1
+
+SHELL := bash
+.SHELLFLAGS := -o pipefail -c
 
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 PYTEST := $(BIN)/python -m pytest
-CXX_FILES := $(wildcard csrc/*/* examples/*.cpp tests/slow/*.cpp)
+CXX_FILES := $(shell find csrc examples tests -name '*.cpp' -o -name '*.h')
+# Torch has ninja print each command in full. This cuts them to "[3/14] file", and passes the rest.
+COMPILE := $(BIN)/python setup.py --quiet build_ext --inplace 2>&1 \
+  | sed -u -E 's|^(\[[0-9]+/[0-9]+\]) .* -c .*/(csrc/[^ ]+) -o .*|\1 \2|'
 
 .PHONY: build demo test lint format bench cliffs coefficients clean
 .PHONY: sweep sanitize leaks huge emulate clang installs other-torch
@@ -16,7 +21,8 @@ CXX_FILES := $(wildcard csrc/*/* examples/*.cpp tests/slow/*.cpp)
 $(VENV)/.ready:
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install torch==$(TORCH) numpy ninja 'setuptools>=77'
-	$(BIN)/pip install --verbose --no-build-isolation --editable .
+	@$(COMPILE)
+	$(BIN)/pip install --quiet --no-build-isolation --editable .
 	touch $@
 
 $(VENV)/.with-%: pyproject.toml $(VENV)/.ready
@@ -26,7 +32,7 @@ $(VENV)/.with-%: pyproject.toml $(VENV)/.ready
 TESTABLE := $(VENV)/.with-test,onnx build
 
 build: $(VENV)/.ready
-	$(BIN)/python setup.py --quiet build_ext --inplace
+	@$(COMPILE)
 
 demo: build
 	$(BIN)/python examples/demo.py
@@ -59,6 +65,7 @@ clean:
 # The slow checks, which docs/testing.md describes.
 
 sweep: ARGS = -n auto -rP
+installs: $(VENV)/.with-uv
 sweep leaks huge emulate installs: $(TESTABLE)
 	$(PYTEST) tests/slow/test_$@.py $(ARGS)
 
@@ -74,7 +81,7 @@ SANITIZERS += -fno-sanitize-address-use-after-scope -fno-schedule-insns
 sanitize: $(TESTABLE)
 	$(COPY)
 	$(IN_COPY) TORCH_OPS_CXXFLAGS='-O1 -g1 $(SANITIZERS)' LDFLAGS='$(SANITIZERS)' \
-	  $(BIN)/python setup.py --quiet build_ext --inplace
+	  $(COMPILE)
 	$(IN_COPY) for set in $(INSTRUCTION_SETS); do \
 	  ATEN_CPU_CAPABILITY=$$set ASAN_OPTIONS=detect_leaks=0 \
 	  LD_PRELOAD="$$(c++ -print-file-name=libasan.so) $$(c++ -print-file-name=libstdc++.so)" \
@@ -83,10 +90,16 @@ sanitize: $(TESTABLE)
 clang: $(TESTABLE)
 	$(COPY)
 	$(IN_COPY) CC=clang CXX=clang++ TORCH_OPS_CXXFLAGS=-Werror \
-	  $(BIN)/python setup.py --quiet build_ext --inplace
+	  $(COMPILE)
 	$(IN_COPY) $(PYTEST) -n auto -m kernel && $(PYTEST) tests/test_loading.py
 
-other-torch: build
-	$(COPY)
-	$(MAKE) -C build/$@ test VENV=.venv TORCH=$(OTHER_TORCH)
-	build/$@/.venv/bin/python -c 'import torch_ops' 2>&1 | grep 'ImportError: .* built for torch'
+other-torch: torch-2.11.0-python-3.10 torch-2.16.0-python-3.13
+
+# The tests against the last commit, which pip installs from a git URL beside the given torch.
+torch-%: $(VENV)/.with-uv
+	rm -rf build/$@ && git clone --quiet . build/$@ && rm -r build/$@/torch_ops
+	uv venv --seed --python $(word 3,$(subst -, ,$*)) build/$@/.venv
+	uv pip install --python build/$@/.venv/bin/python torch==$(firstword $(subst -, ,$*))
+	cd build/$@ && export PATH=$$PWD/.venv/bin:$$PATH && \
+	  pip install 'torch-ops[test,onnx] @ git+file://$(CURDIR)' torch==$(firstword $(subst -, ,$*)) && \
+	  python -m pytest -n auto $(ARGS)

@@ -5,56 +5,54 @@ import importlib.util
 import json
 import os
 import platform
-import site
+import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
 
+OLDEST, NEWEST = "2.11", "2.16"
 DEFAULT_TORCH = "2.13.0"
+# The name of the folder that pip lays over the user's environment while it builds.
+PIP_OVERLAY = "pip-build-env-"
 
-INSTRUCTION_SETS = {
-    "x86_64": {
-        "DEFAULT": "",
-        "AVX2": "-DMYOPS_AVX2 -mavx2 -mfma -mf16c",
-        "AVX512": "-DMYOPS_AVX512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma",
-    },
-    "aarch64": {"NEON": ""},
-    "arm64": {"NEON": ""},
-}.get(platform.machine(), {"DEFAULT": ""})
-
-FLAGS = ["-std=c++20", "-g0", "-fvisibility=hidden", "-Wall", "-Wextra"]
-# GCC reports this one inside torch's SmallVector, and clang does not know it.
-FLAGS += ["-Wno-maybe-uninitialized", "-Wno-unknown-warning-option"]
-FLAGS += os.environ.get("TORCH_OPS_CXXFLAGS", "").split()
-# The kernels' compensated arithmetic counts on each operation being rounded as written.
-KERNEL_FLAGS = ["-O3", "-ffp-contract=off", "-fno-strict-aliasing", "-fno-wrapv"]
-# Without these, GCC undoes the interleaving of their dependency chains. Clang rejects them.
-GCC_KERNEL_FLAGS = ["-fschedule-insns", "-fsched-pressure"]
+FLAGS = runpy.run_path("tools/compiler_flags.py")
 
 
 def sources(*folders: str) -> list[str]:
-    return sorted(str(path) for name in folders for path in Path("csrc", name).glob("*.cpp"))
+    return sorted(str(path) for name in folders for path in Path("csrc", name).rglob("*.cpp"))
 
 
 def find_torch() -> bool:
     """Make the user's torch importable. Build isolation hides it, and no other loads the result."""
     if not importlib.util.find_spec("torch"):
-        user = [site.getusersitepackages()] if site.ENABLE_USER_SITE else []
-        for folder in user + site.getsitepackages():
-            site.addsitedir(folder)
+        # pip isolates by environment variables, which -E ignores.
+        code = "import json, sys; print(json.dumps(sys.path))"
+        sys.path += json.loads(subprocess.check_output([sys.executable, "-E", "-c", code]))
     return importlib.util.find_spec("torch") is not None
 
 
 def build() -> None:
     import torch
+
+    release = torch.__version__.split("+")[0]
+    series = torch.torch_version.TorchVersion(".".join(release.split(".")[:2]))
+    if series < OLDEST:
+        sys.exit(f"torch_ops needs torch {OLDEST} or later, and this is torch {release}.")
+    untested = f"torch {release} is untested: torch_ops supports {OLDEST} to {NEWEST}."
+    if series > NEWEST:
+        print(untested, "Trying to build all the same.", flush=True)
+
     from torch.utils import cpp_extension
     from torch.utils.cpp_extension import BuildExtension, CppExtension
 
-    release = torch.__version__.split("+")[0]
     # As system headers, torch's raise no warnings of their own.
-    flags = FLAGS + [f"-isystem{path}" for path in cpp_extension.include_paths()]
+    flags = FLAGS["COMMON"] + [f"-isystem{path}" for path in cpp_extension.include_paths()]
+    flags += os.environ.get("TORCH_OPS_CXXFLAGS", "").split()
     is_gcc = cpp_extension.check_compiler_is_gcc(cpp_extension.get_cxx_compiler())
-    kernel_flags = KERNEL_FLAGS + (GCC_KERNEL_FLAGS if is_gcc else [])
+    kernel_flags = FLAGS["KERNELS"] + (FLAGS["GCC_KERNELS"] if is_gcc else [])
 
     class Build(BuildExtension.with_options(no_python_abi_suffix=True)):
         def build_extension(self, extension: Extension) -> None:
@@ -63,17 +61,24 @@ def build() -> None:
             super().build_extension(extension)
 
         def run(self) -> None:
-            folder = Path(self.get_ext_fullpath(self.extensions[0].name)).parent
-            folder.mkdir(parents=True, exist_ok=True)
-            super().run()
-            code = b"".join(path.read_bytes() for path in sorted(Path("csrc").glob("*/*")))
-            record = {"torch": release, "sources": hashlib.sha256(code).hexdigest()}
-            (folder / "build.json").write_text(json.dumps(record))
+            # Setuptools judges by the sources' dates, and would keep another release's library.
+            self.force = True
+            label = Path(self.get_ext_fullpath(self.extensions[0].name)).with_name("build.json")
+            label.parent.mkdir(parents=True, exist_ok=True)
+            label.unlink(missing_ok=True)  # a build that stops half way leaves none
+            try:
+                super().run()
+            except Exception as error:
+                advice = f"{untested} The build failed; try torch {NEWEST}.\n"
+                sys.exit(f"{advice if series > NEWEST else ''}error: {error}")
+            files = sorted(path for path in Path("csrc").rglob("*") if path.is_file())
+            digest = hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
+            label.write_text(json.dumps({"torch": release, "sources": digest}))
 
     operators = CppExtension(
         "torch_ops._lib.libmyops",
         sources("ops", "runtime"),
-        extra_compile_args=["-O2", "-DAT_PER_OPERATOR_HEADERS", *flags],
+        extra_compile_args=[*FLAGS["OPERATORS"], *flags],
         py_limited_api=True,  # leaves out libtorch_python, so a C++ program can load it
     )
     kernels = [
@@ -83,17 +88,37 @@ def build() -> None:
             extra_compile_args=[*kernel_flags, *flags, *isa.split()],
             language="c++",
         )
-        for name, isa in INSTRUCTION_SETS.items()
+        for name, isa in FLAGS["INSTRUCTION_SETS"].get(platform.machine(), {"DEFAULT": ""}).items()
     ]
+    # Installers cache wheels without regard to torch, so a pin would have them replace the torch
+    # of the next environment. The import checks the release. We pin only a torch that we fetched.
+    requirement = f"torch=={release}" if PIP_OVERLAY in torch.__file__ else "torch"
     setup(
         ext_modules=[operators, *kernels],
         cmdclass={"build_ext": Build},
-        install_requires=[f"torch=={release}", "numpy"],
+        install_requires=[requirement, "numpy"],
     )
+
+
+class Refuse(build_ext):
+    def run(self) -> None:
+        sys.exit(
+            "torch_ops must be compiled against the torch that you use, and this build cannot see "
+            "one. Install torch, then turn build isolation off:\n"
+            "  uv pip install --no-build-isolation --no-cache <folder or git URL>\n"
+            "With pip, leave out --use-feature=venv-isolation."
+        )
 
 
 if find_torch():
     build()
-else:
-    # The installer puts this into the build environment and runs this file again.
+elif PIP_OVERLAY in os.environ.get("PYTHONPATH", ""):
+    # We saw the user's environment, and it has no torch. pip fetches one and runs this file again.
     setup(setup_requires=[f"torch=={DEFAULT_TORCH}"])
+else:
+    # An sdist can still be made.
+    setup(
+        ext_modules=[Extension("torch_ops._lib.libmyops", [])],
+        cmdclass={"build_ext": Refuse},
+        install_requires=["torch", "numpy"],
+    )

@@ -26,6 +26,14 @@ def run(command, cwd=None, env=None, timeout=1200):
     return done.stdout
 
 
+def failure(command, cwd=None, env=None):
+    """All that a command prints, where it must fail."""
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    done = subprocess.run(command, cwd=cwd, env=os.environ | (env or {}), **options)
+    assert done.returncode != 0, done.stdout[-6000:]
+    return done.stdout
+
+
 def instruction_sets():
     """The ones that this host can run, best first."""
     if platform.machine() != "x86_64":

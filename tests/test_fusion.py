@@ -27,12 +27,13 @@ def test_a_chain_is_one_kernel_and_box_cox_stays_ours(compiler):
 
 
 COMPILE_AND_REPORT = """
-    import torch_ops
+    import re, torch_ops
     from torch._inductor.utils import run_and_get_code
 
     compiled = torch.compile(lambda c, x: torch_ops.select(c, x, -x) + 1)
     result, (code,) = run_and_get_code(compiled, torch.tensor([True, False]), torch.ones(2))
-    print(result.tolist(), "buf0 = torch.ops.myops" in code)
+    called = re.search(r"^[^#\\n]*= torch.ops.myops.select", code, re.MULTILINE)
+    print(result.tolist(), "called" if called else "fused")
 """
 
 
@@ -41,7 +42,40 @@ def test_importing_after_the_first_compile():
     import torch
     torch.compile(lambda x: x + 1)(torch.ones(2))
     """
-    assert run_python(first + COMPILE_AND_REPORT).strip() == "[2.0, 0.0] False"
+    assert run_python(first + COMPILE_AND_REPORT).strip() == "[2.0, 0.0] fused"
+
+
+def test_where_fusion_cannot_be_registered_the_kernels_run():
+    # Another finder, which loses one of Inductor's private names as a later release might.
+    first = """
+    import importlib.machinery, sys, warnings
+
+    class Renaming(importlib.machinery.SourceFileLoader):
+        @classmethod
+        def find_spec(cls, name, path, target=None):
+            if name == "torch._inductor.lowering":
+                spec = importlib.machinery.PathFinder.find_spec(name, path)
+                spec.loader = cls(name, spec.origin)
+                return spec
+
+        def exec_module(self, module):
+            super().exec_module(module)
+            original = module.make_fallback
+
+            def make_fallback(op, *args, **kwargs):
+                if "myops" in str(op) and kwargs.get("override_decomp"):
+                    module.make_fallback = original
+                    raise AttributeError("renamed")
+                return original(op, *args, **kwargs)
+
+            module.make_fallback = make_fallback
+
+    sys.meta_path.insert(0, Renaming)
+    warnings.showwarning = lambda w, *_: "torch_ops" in str(w) and print("renamed" in str(w))
+    import torch
+    """
+    printed = run_python(first + COMPILE_AND_REPORT, env={"TORCHINDUCTOR_FX_GRAPH_CACHE": "0"})
+    assert printed.splitlines() == ["True", "[2.0, 0.0] called"]
 
 
 def test_importing_the_package_does_not_import_the_compiler():
@@ -58,6 +92,9 @@ def test_an_upgrade_is_not_served_the_old_graph(tmp_path):
         import torch, torch_ops
         from torch._dynamo.utils import counters
 
+        import torch._inductor.lowering
+
+        torch._inductor.config.unsafe_marked_cacheable_functions = {"a user's": "own"}
         compiled = torch.compile(lambda c, x: torch.ops.myops.select(c, x, -x) * 3)
         print(compiled(torch.tensor([True, False]), torch.ones(2)).tolist())
         print(counters["aot_autograd"]["autograd_cache_hit"])

@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -33,7 +34,45 @@ def test_a_build_for_another_torch(package):
     (package / "_lib" / "build.json").write_text(json.dumps({"torch": "2.0.1"}))
     message = run_python(IMPORT, cwd=package.parent)
     assert f"built for torch 2.0.1, but this is torch {torch.__version__.split('+')[0]}" in message
-    assert "pip install" in message
+    assert f"--no-cache-dir --editable {package.parent}`" in message
+
+
+@pytest.mark.parametrize(
+    ("installer", "command"),
+    [("pip", "-m pip install"), ("uv", f"uv pip install --python {sys.executable} --no-build-iso")],
+)
+def test_the_rebuild_command_names_the_git_url(package, installer, command):
+    (package / "_lib" / "build.json").write_text(json.dumps({"torch": "2.0.1"}))
+    origin = {"url": "https://example.org/ops", "vcs_info": {"vcs": "git", "commit_id": "abc"}}
+    (metadata := package.with_name("torch_ops-0.1.0.dist-info")).mkdir()
+    (metadata / "INSTALLER").write_text(installer + "\n")
+    (metadata / "direct_url.json").write_text(json.dumps(origin))
+    message = run_python(IMPORT, cwd=package.parent)
+    assert command in message
+    assert "--no-deps --no-cache-dir git+https://example.org/ops@abc`" in message
+
+
+OWNER = """
+owner = torch.library.Library("myops", "DEF")
+owner.define("{}(Tensor x) -> Tensor")
+owner.impl("{}", torch.neg, "CPU")
+"""
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_another_library_owns_the_namespace(step):
+    code = "\n".join(
+        ["import torch", *[OWNER.format("other", "other"), "import torch_ops"][::step]]
+    )
+    code += "\nprint(torch.ops.myops.other(torch_ops.box_cox(torch.tensor(3.0), 1)).item())"
+    assert float(run_python(code)) == pytest.approx(-2)
+
+
+def test_another_library_has_one_of_our_names():
+    code = "import torch" + OWNER.format("select", "select") + textwrap.dedent(IMPORT)
+    message = run_python(code)
+    assert "another library has taken" in message
+    assert "myops::select" in message
 
 
 def test_the_best_instruction_set_is_the_default():

@@ -1,4 +1,4 @@
-"""Every private or experimental torch API that the package uses.
+"""Every private torch API that the package uses, and all that differs between torch releases.
 
 Slow imports are inside the functions, to keep them out of `import torch_ops`.
 """
@@ -13,6 +13,8 @@ from torch._prims_common import (
 )
 
 Operator: TypeAlias = torch._ops.OpOverload
+
+RELEASE = tuple(map(int, torch.__version__.split(".")[:2]))
 
 INDUCTOR = "torch._inductor.lowering"
 
@@ -44,18 +46,33 @@ def inductor_fma(a: torch.Tensor, b: torch.Tensor, c: torch.Tensor) -> torch.Ten
     return inductor_prims.fma(a, b, c)
 
 
-def add_inductor_decompositions(table: dict[Operator, Callable[..., Any]], version: str) -> None:
-    from torch._inductor import config, decomposition, lowering
+def add_to_compile_cache_key(digest: str) -> None:
+    """Every key includes each device's custom pass. No graph is on this device, so it never runs.
+
+    A setting such as `cache_key_tag` would not do: users assign those, and each thread has its own.
+    """
+    from torch._inductor.codegen.common import custom_backend_passes
+    from torch._inductor.custom_graph_pass import CustomGraphModulePass
+
+    class Digest(CustomGraphModulePass):
+        def __call__(self, graph: torch.fx.GraphModule) -> None:
+            pass
+
+        def uuid(self) -> str:
+            return digest
+
+    custom_backend_passes["torch_ops"] = Digest()
+
+
+def add_inductor_decompositions(table: dict[Operator, Callable[..., Any]]) -> None:
+    """If this raises, no decomposition has been added."""
+    from torch._inductor import decomposition, lowering
+    from torch._inductor.inductor_prims import fma  # noqa: F401  (the decompositions need it)
 
     for op in table:  # for the calls that a decomposition declines
         lowering.make_fallback(op, warn=False, override_decomp=True)
-    decomposition.decompositions.update(table)
     decomposition.fast_random_decomps.cache_clear()
-    # This setting is part of every compile cache key. Its value belongs to one thread, and other
-    # threads start from the default.
-    name = "unsafe_marked_cacheable_functions"
-    for setting in (getattr(config, name), config._config[name].default):  # type: ignore[attr-defined]
-        setting["torch_ops"] = version
+    decomposition.decompositions.update(table)
 
 
 def add_dtensor_handler(op: Operator, handler: Callable[..., Any]) -> None:
@@ -83,6 +100,9 @@ def add_sharding_rule(
     from torch.distributed.tensor._op_schema import OpStrategy, RuntimeSchemaInfo
     from torch.distributed.tensor._ops.utils import expand_to_full_mesh_op_strategy
 
+    # Before 2.12, a dimension shorter than the mesh is gathered first.
+    uneven: Any = {"allow_uneven_sharding": True} if RELEASE >= (2, 12) else {}
+
     def strategy(call: Any) -> Any:
         arguments = [
             a.strategies[0].output_spec if isinstance(a, OpStrategy) else a
@@ -94,7 +114,7 @@ def add_sharding_rule(
             [outputs + inputs for outputs, inputs in rule(*arguments)],
             input_index=len(op._schema.returns),
             inplace_op=op._schema.is_mutable,
-            allow_uneven_sharding=True,
+            **uneven,
         )
 
     propagator = DTensor._op_dispatcher.sharding_propagator

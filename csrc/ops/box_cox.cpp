@@ -8,7 +8,8 @@ namespace {
 
 Hessian hessian(const Point& point);
 
-const Transform kBoxCox("box_cox", "BoxCox", Transform::Shift::AddedToInput, hessian);
+constinit const Transform kBoxCox("box_cox", "box_cox_backward", "BoxCox",
+                                  Transform::Shift::AddedToInput, hessian);
 
 Hessian hessian(const Point& point) {
   const auto& [x, lambda, shift, eps] = point;
@@ -38,7 +39,7 @@ Tensor batch_box_cox(const Tensor& data, const Tensor& lambda1, const Tensor& la
 
 }  // namespace
 
-TORCH_LIBRARY_FRAGMENT(myops, m) {
+void define_box_cox(torch::Library& m) {
   kBoxCox.define(m);
 
   // As a composite it inherits box_cox's kernel, fake, derivatives and vmap rule.

@@ -22,7 +22,7 @@ Tensor moments_cpu(const Tensor& self, const Tensor& lambda1, const Tensor& lamb
 
 }  // namespace
 
-TORCH_LIBRARY_FRAGMENT(myops, m) {
+void define_box_cox_moments(torch::Library& m) {
   m.def("_box_cox_moments(Tensor self, Tensor lambda1, Tensor lambda2, Tensor center) -> Tensor");
   m.impl("_box_cox_moments", on_cpu(TORCH_FN(moments_cpu)));
 }

@@ -48,16 +48,18 @@ Tensor broadcast_to_tensor_cpu(const Tensor& self, const Tensor& shape) {
 }
 
 // The plumbing sums a gradient and expands a tangent, which is all there is to do.
-const Derivatives kDerivatives = {
-    .name = "BroadcastToBackward",
-    .reads = {{}},
-    .backward = [](const Tensors& grads, const Arguments&, Needs) { return grads; },
-    .jvp = [](const Tensors& tangents, const Arguments&) { return Tensors{tangents[0].clone()}; },
-};
+Derivatives derivatives() {
+  return {
+      .name = "BroadcastToBackward",
+      .reads = {{}},
+      .backward = [](const Tensors& grads, const Arguments&, Needs) { return grads; },
+      .jvp = [](const Tensors& tangents, const Arguments&) { return Tensors{tangents[0].clone()}; },
+  };
+}
 
 }  // namespace
 
-TORCH_LIBRARY_FRAGMENT(myops, m) {
+void define_broadcast_to(torch::Library& m) {
   m.set_python_module("torch_ops._ops.broadcast_to");
   // Python tries overloads in this order, and SymInt[] would swallow a shape tensor.
   m.def("broadcast_to.Tensor(Tensor self, Tensor shape) -> Tensor",
@@ -65,8 +67,8 @@ TORCH_LIBRARY_FRAGMENT(myops, m) {
   m.def("broadcast_to(Tensor self, SymInt[] shape) -> Tensor", {at::Tag::pt2_compliant_tag});
   m.impl("broadcast_to", on_cpu(TORCH_FN(broadcast_to_cpu)));
   m.impl("broadcast_to.Tensor", on_cpu(TORCH_FN(broadcast_to_tensor_cpu)));
-  m.impl("broadcast_to", differentiable(kDerivatives));
-  m.impl("broadcast_to.Tensor", differentiable(kDerivatives));
+  m.impl("broadcast_to", differentiable(derivatives()));
+  m.impl("broadcast_to.Tensor", differentiable(derivatives()));
 }
 
 }  // namespace myops

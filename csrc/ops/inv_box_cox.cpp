@@ -8,8 +8,8 @@ namespace {
 
 Hessian hessian(const Point& point);
 
-const Transform kInverse("inv_box_cox", "InvBoxCox", Transform::Shift::SubtractedFromResult,
-                         hessian);
+constinit const Transform kInverse("inv_box_cox", "inv_box_cox_backward", "InvBoxCox",
+                                   Transform::Shift::SubtractedFromResult, hessian);
 
 // From differentiating box_cox(t, lambda) = y twice.
 Hessian hessian(const Point& point) {
@@ -32,7 +32,7 @@ Hessian hessian(const Point& point) {
 
 }  // namespace
 
-TORCH_LIBRARY_FRAGMENT(myops, m) {
+void define_inv_box_cox(torch::Library& m) {
   kInverse.define(m);
 }
 

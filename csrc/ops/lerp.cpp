@@ -71,8 +71,9 @@ Tensors jvp(const Tensors& tangents, const Arguments& arguments) {
   return {sum};
 }
 
-const Derivatives kDerivatives = {
-    "MyopsLerpBackward", {{kWeight}, {kWeight}, {kSelf, kEnd}}, backward, jvp};
+Derivatives derivatives() {
+  return {"MyopsLerpBackward", {{kWeight}, {kWeight}, {kSelf, kEnd}}, backward, jvp};
+}
 
 }  // namespace
 
@@ -114,7 +115,7 @@ Tensor lerp(const Tensor& self, const Tensor& end, const at::Scalar& weight) {
   return op.call(self, end, weight);
 }
 
-TORCH_LIBRARY_FRAGMENT(myops, m) {
+void define_lerp(torch::Library& m) {
   m.set_python_module("torch_ops._ops.lerp");
   // Python tries overloads in this order, and Scalar would swallow a 0-dim tensor.
   m.def("lerp(Tensor self, Tensor end, Tensor weight) -> Tensor", {at::Tag::pt2_compliant_tag});
@@ -122,8 +123,8 @@ TORCH_LIBRARY_FRAGMENT(myops, m) {
         {at::Tag::pt2_compliant_tag});
   m.impl("lerp", on_cpu(TORCH_FN(lerp_cpu<Tensor>)));
   m.impl("lerp.Scalar", on_cpu(TORCH_FN(lerp_cpu<at::Scalar>)));
-  m.impl("lerp", differentiable(kDerivatives));
-  m.impl("lerp.Scalar", differentiable(kDerivatives));
+  m.impl("lerp", differentiable(derivatives()));
+  m.impl("lerp.Scalar", differentiable(derivatives()));
 }
 
 }  // namespace myops

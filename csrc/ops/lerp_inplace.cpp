@@ -1,4 +1,5 @@
 // lerp_ and foreach_lerp_.
+#include "../runtime/compat.h"
 #include "lerp.h"
 #include "overlap.h"
 
@@ -108,9 +109,10 @@ void foreach_lerp_autograd(const c10::OperatorHandle& op, c10::DispatchKeySet ke
 }
 
 template <class W>
-void define_lerp_inplace(torch::Library& m, const char* name, const char* weight) {
+void define_overload(torch::Library& m, const char* name, const char* weight) {
+  const auto tags = compat::inplace_tags();
   m.def(c10::str(name, "(Tensor(a!) self, Tensor end, ", weight, " weight) -> Tensor(a!)").c_str(),
-        {at::Tag::pt2_compliant_tag, at::Tag::inplace});
+        tags);
   m.impl(name, on_cpu(TORCH_FN(lerp_inplace_cpu<W>)));
   m.impl(name, c10::DispatchKey::Autograd, TORCH_FN(lerp_inplace_autograd<W>));
   m.impl(name, c10::DispatchKey::Functionalize, TORCH_FN(lerp_then_copy<W>));
@@ -133,10 +135,10 @@ void define_foreach_lerp(torch::Library& m, const char* name, const char* weight
 
 }  // namespace
 
-TORCH_LIBRARY_FRAGMENT(myops, m) {
+void define_lerp_inplace(torch::Library& m) {
   m.set_python_module("torch_ops._ops.lerp_inplace");
-  define_lerp_inplace<Tensor>(m, "lerp_", "Tensor");
-  define_lerp_inplace<at::Scalar>(m, "lerp_.Scalar", "Scalar");
+  define_overload<Tensor>(m, "lerp_", "Tensor");
+  define_overload<at::Scalar>(m, "lerp_.Scalar", "Scalar");
   define_foreach_lerp<at::Scalar>(m, "foreach_lerp_", "Scalar");
   // A compiled graph takes its weight as a tensor, so that a new value needs no new graph.
   define_foreach_lerp<Tensor>(m, "_foreach_lerp_tensor_", "Tensor");

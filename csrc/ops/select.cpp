@@ -81,7 +81,7 @@ Tensors jvp(const Tensors& tangents, const Arguments& arguments) {
 
 }  // namespace
 
-TORCH_LIBRARY_FRAGMENT(myops, m) {
+void define_select(torch::Library& m) {
   using c10::DispatchKey;
   m.set_python_module("torch_ops._ops.select");
   m.def("select(Tensor condition, Tensor x, Tensor y) -> Tensor", {at::Tag::pt2_compliant_tag});

@@ -73,39 +73,31 @@ void check_real(std::string_view op, const char* name, const Tensor& tensor) {
               name_of(tensor.scalar_type()));
 }
 
-Transform::Transform(std::string name, std::string node, Shift shift,
-                     Hessian (*hessian)(const Point&))
-    : name_(std::move(name)),
-      backward_name_("_" + name_ + "_backward"),
-      node_(std::move(node)),
-      shift_(shift),
-      hessian_(hessian),
-      kernel_(name_),
-      backward_kernel_(name_ + "_backward") {}
-
 void Transform::define(torch::Library& m) const {
   m.set_python_module("torch_ops._ops.transform");
   m.def(
-      (name_ + "(Tensor self, Tensor lambda1, Tensor? lambda2=None, *, float? eps=1e-6) -> Tensor")
+      c10::str(name_,
+               "(Tensor self, Tensor lambda1, Tensor? lambda2=None, *, float? eps=1e-6) -> Tensor")
           .c_str(),
       {at::Tag::pt2_compliant_tag});
-  m.impl(name_.c_str(), on_cpu([this](const Tensor& self, const Tensor& lambda1,
-                                      const OptionalTensor& lambda2, std::optional<double> eps) {
+  m.impl(name_, on_cpu([this](const Tensor& self, const Tensor& lambda1,
+                              const OptionalTensor& lambda2, std::optional<double> eps) {
            return forward_cpu(name_, kernel_, {self, lambda1, lambda2, eps});
          }));
-  m.impl(name_.c_str(), differentiable(first_order()));
+  m.impl(name_, differentiable(first_order()));
 
-  m.def((backward_name_ + "(Tensor grad, Tensor self, Tensor lambda1, Tensor? lambda2, float? eps, "
-                          "bool[3] output_mask) -> (Tensor, Tensor, Tensor)")
-            .c_str(),
-        {at::Tag::pt2_compliant_tag});
-  m.impl(backward_name_.c_str(),
-         on_cpu([this](const Tensor& grad, const Tensor& self, const Tensor& lambda1,
-                       const OptionalTensor& lambda2, std::optional<double> eps, Mask mask) {
-           return backward_cpu(backward_name_, backward_kernel_, grad,
-                               {self, lambda1, lambda2, eps}, mask);
+  m.def(
+      (backward_name() + "(Tensor grad, Tensor self, Tensor lambda1, Tensor? lambda2, float? eps, "
+                         "bool[3] output_mask) -> (Tensor, Tensor, Tensor)")
+          .c_str(),
+      {at::Tag::pt2_compliant_tag});
+  m.impl(backward_name().c_str(),
+         on_cpu([this, name = backward_name()](const Tensor& grad, const Tensor& self,
+                                               const Tensor& lambda1, const OptionalTensor& lambda2,
+                                               std::optional<double> eps, Mask mask) {
+           return backward_cpu(name, backward_kernel_, grad, {self, lambda1, lambda2, eps}, mask);
          }));
-  m.impl(backward_name_.c_str(), differentiable(second_order()));
+  m.impl(backward_name().c_str(), differentiable(second_order()));
 }
 
 Tensor Transform::operator()(const Point& point) const {
@@ -114,7 +106,7 @@ Tensor Transform::operator()(const Point& point) const {
 
 Tensors Transform::backward(const Tensor& grad, const Point& point, Mask mask) const {
   const auto [self, lambda1, lambda2] =
-      find_op<Backward>(backward_name_)
+      find_op<Backward>(backward_name())
           .call(grad, point.self, point.lambda1, point.lambda2, point.eps, mask);
   return {self, lambda1, lambda2};
 }

@@ -24,9 +24,16 @@ class Transform {
  public:
   enum class Shift { AddedToInput, SubtractedFromResult };
 
-  // The kernels are `name` and `name`_backward. `hessian` gets a point whose tensors all have
+  // The forward kernel is `name`. `hessian` gets a point whose tensors all have
   // self's shape and the compute dtype.
-  Transform(std::string name, std::string node, Shift shift, Hessian (*hessian)(const Point&));
+  constexpr Transform(const char* name, const char* backward_kernel, const char* node, Shift shift,
+                      Hessian (*hessian)(const Point&))
+      : name_(name),
+        node_(node),
+        shift_(shift),
+        hessian_(hessian),
+        kernel_(name),
+        backward_kernel_(backward_kernel) {}
 
   void define(torch::Library& m) const;
 
@@ -42,7 +49,9 @@ class Transform {
   Derivatives first_order() const;
   Derivatives second_order() const;
 
-  const std::string name_, backward_name_, node_;
+  std::string backward_name() const { return c10::str("_", name_, "_backward"); }
+
+  const char *const name_, *const node_;
   const Shift shift_;
   Hessian (*const hessian_)(const Point&);
   const KernelRef kernel_, backward_kernel_;

@@ -65,7 +65,7 @@ Tensors Transform::curvature(const Tensor& grad, const Point& point, at::TensorL
 Derivatives Transform::first_order() const {
   const std::vector<int> all = {0, 1, 2, 3};
   return {
-      .name = node_ + "Backward",
+      .name = c10::str(node_, "Backward"),
       .reads = {all, all, all},
       .backward =
           [this](const Tensors& grads, const Arguments& arguments, Needs needs) {
@@ -81,7 +81,7 @@ Derivatives Transform::first_order() const {
 Derivatives Transform::second_order() const {
   const std::vector<int> all = {0, 1, 2, 3, 4};
   return {
-      .name = node_ + "BackwardBackward",
+      .name = c10::str(node_, "BackwardBackward"),
       .reads = {all, all, all, all},
       .backward =
           [this](const Tensors& grads, const Arguments& arguments, Needs needs) {

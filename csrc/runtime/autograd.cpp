@@ -4,9 +4,10 @@
 #include "autograd.h"
 
 #include <ATen/ops/real.h>
-#include <torch/csrc/autograd/function.h>
 #include <torch/csrc/autograd/functions/utils.h>
 #include <torch/csrc/dynamo/compiled_autograd.h>
+
+#include "compat.h"
 
 namespace myops {
 namespace {
@@ -32,7 +33,7 @@ Tensors gradients(const Derivatives& derivatives, const Tensors& grads, const Ar
   return result;
 }
 
-class Backward : public ag::Node {
+class Backward : public compat::Node {
  public:
   Backward(const Derivatives& derivatives, const Arguments& arguments)
       : derivatives_(derivatives), tensors_(arguments.size()), numbers_(arguments.size()) {
@@ -72,11 +73,7 @@ class Backward : public ag::Node {
     }
   }
 
-  // A node's destructor waits for its weak references; its saved tensors should not.
-  void release_resources() override {
-    tensors_.clear();
-    Node::release_resources();
-  }
+  void release_saved() override { tensors_.clear(); }
 
   void compiled_args(compiled::CompiledNodeArgs& args) const override {
     args.collect(name());
@@ -181,7 +178,7 @@ class Differentiable : public c10::OperatorKernel {
     }
     if (std::ranges::any_of(
             arguments, [](auto& a) { return ag::compute_requires_grad(tensor_or_undefined(a)); })) {
-      ag::set_history(results, c10::make_intrusive<Backward>(derivatives_, arguments));
+      ag::set_history(results, compat::make_node<Backward>(derivatives_, arguments));
     }
     set_tangents(derivatives_, arguments, results);
   }

@@ -2,8 +2,8 @@
 
 #include <ATen/DynamicLibrary.h>
 #include <ATen/Version.h>
+#include <c10/util/StringUtil.h>
 #include <dlfcn.h>
-#include <torch/library.h>
 
 namespace myops {
 namespace {
@@ -35,17 +35,15 @@ at::DynamicLibrary& library() {
 Kernel KernelRef::get() const {
   Kernel kernel = kernel_.load(std::memory_order_acquire);
   if (!kernel) {
-    kernel = reinterpret_cast<Kernel>(library().sym(("myops_" + name_).c_str()));
+    kernel = reinterpret_cast<Kernel>(library().sym(c10::str("myops_", name_).c_str()));
     kernel_.store(kernel, std::memory_order_release);
   }
   return kernel;
 }
 
-TORCH_LIBRARY(myops, m) {
-  m.def("_load_kernels() -> str", [] {
-    library();
-    return capability();
-  });
+std::string load_kernels() {
+  library();
+  return capability();
 }
 
 }  // namespace myops

@@ -12,13 +12,16 @@ namespace myops {
 // while this library is being loaded could only abort.
 class KernelRef {
  public:
-  explicit KernelRef(std::string name) : name_(std::move(name)) {}
+  constexpr explicit KernelRef(const char* name) : name_(name) {}
 
   Kernel get() const;
 
  private:
-  std::string name_;
+  const char* name_;
   mutable std::atomic<Kernel> kernel_ = nullptr;
 };
+
+// Loads the library now, and returns the name of its instruction set.
+std::string load_kernels();
 
 }  // namespace myops

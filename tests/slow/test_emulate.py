@@ -1,6 +1,7 @@
 """Other processors, from an x86-64 host. It needs Debian's qemu-user and g++-aarch64-linux-gnu."""
 
 import math
+import runpy
 from concurrent.futures import ThreadPoolExecutor
 
 import exact
@@ -42,21 +43,9 @@ def test_an_older_x86(cpu, expected):
 def neon(tmp_path_factory):
     """A function that runs a cross-compiled kernel and fills the outputs."""
     folder = tmp_path_factory.mktemp("neon")
-    compiler = [
-        "aarch64-linux-gnu-g++",
-        "-std=c++20",
-        "-O3",
-        "-fPIC",
-        "-Wall",
-        "-Wextra",
-        "-Werror",
-    ]
-    compiler += [
-        "-ffp-contract=off",
-        "-fno-strict-aliasing",
-        "-fschedule-insns",
-        "-fsched-pressure",
-    ]
+    flags = runpy.run_path(str(ROOT / "tools" / "compiler_flags.py"))
+    compiler = ["aarch64-linux-gnu-g++", "-fPIC", "-Werror"]
+    compiler += flags["COMMON"] + flags["KERNELS"] + flags["GCC_KERNELS"]
     compiler += [f"-isystem{path}" for path in include_paths()]
     sources = sorted((ROOT / "csrc" / "kernels").glob("*.cpp"))
     with ThreadPoolExecutor(2) as pool:

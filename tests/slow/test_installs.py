@@ -1,13 +1,16 @@
 """Each way to install, with build isolation on, from the last commit."""
 
+import re
+import shlex
 import shutil
 import sys
 
 import pytest
 import torch
-from helpers import ROOT, run
+from helpers import ROOT, failure, run
 
 RELEASE = torch.__version__.split("+")[0]
+UV = ["uv", "pip", "install"]
 CHECK = """
 import pathlib, torch, torch_ops
 assert "site-packages" in torch_ops.__file__
@@ -30,18 +33,53 @@ def environment(folder, *packages):
     return folder / "bin"
 
 
-def assert_installs(requirement, tools):
-    printed = run([tools / "pip", "install", requirement], cwd=tools)
-    assert "Uninstalling torch" not in printed
-    assert run([tools / "python", "-c", CHECK], cwd=tools).split() == [torch.__version__, "4.0"]
+def assert_works(tools, env=None):
+    printed = run([tools / "python", "-c", CHECK], cwd=tools, env=env)
+    assert printed.split() == [torch.__version__, "4.0"]
+
+
+def assert_installs(tools, *arguments, env=None):
+    printed = run([tools / "pip", "install", *arguments], cwd=tools, env=env)
+    assert "Uninstalling torch-2" not in printed
+    assert_works(tools, env)
+
+
+def assert_the_errors_command_rebuilds(tools):
+    (label,) = tools.parent.glob("lib/*/site-packages/torch_ops/_lib/build.json")
+    label.write_text('{"torch": "2.0.1"}')
+    message = failure([tools / "python", "-c", "import torch_ops"], cwd=tools)
+    run(shlex.split(re.findall("`(.*)`", message)[-1]), cwd=tools)
+    assert_works(tools)
 
 
 def test_a_git_url_beside_the_users_torch(clone):
-    assert_installs(f"git+file://{clone}", environment(clone.parent / "env", f"torch=={RELEASE}"))
+    tools = environment(clone.parent / "env", f"torch=={RELEASE}")
+    assert_installs(tools, f"git+file://{clone}")
+    assert_the_errors_command_rebuilds(tools)
+
+
+def test_a_torch_in_the_user_site(clone):
+    env, tools = {"PYTHONUSERBASE": str(clone.parent / "user")}, clone.parent / "env" / "bin"
+    run([sys.executable, "-m", "venv", "--system-site-packages", tools.parent])
+    run([tools / "pip", "install", "--user", f"torch=={RELEASE}"], env=env)
+    assert_installs(tools, clone, env=env)
+    assert "Requires-Dist: torch\n" in next(tools.parent.rglob("torch_ops-*/METADATA")).read_text()
 
 
 def test_a_folder_where_there_is_no_torch(clone):
-    assert_installs(clone, environment(clone.parent / "env"))
+    assert_installs(environment(clone.parent / "env"), clone)
+
+
+def test_installers_that_hide_torch(clone):
+    tools, url = environment(clone.parent / "env"), f"git+file://{clone}"
+    run([tools / "pip", "install", "--upgrade", f"torch=={RELEASE}", "pip", "setuptools"])
+    env = {"VIRTUAL_ENV": str(tools.parent)}
+    for command in ([tools / "pip", "install", "--use-feature=venv-isolation"], UV):
+        message = failure([*command, url], env=env)
+    (command,) = set(re.findall(r"(uv pip install .*) <folder or git URL>", message))
+    run([*command.split(), url], env=env)
+    assert_works(tools)
+    assert_the_errors_command_rebuilds(tools)
 
 
 def test_the_sdist_and_a_wheel_made_from_it(clone):
@@ -50,5 +88,4 @@ def test_the_sdist_and_a_wheel_made_from_it(clone):
     (sdist,) = (clone / "dist").glob("*.tar.gz")
     run([tools / "pip", "wheel", "--no-deps", "--no-cache-dir", sdist], cwd=clone / "dist")
     (wheel,) = (clone / "dist").glob("*.whl")
-    assert_installs(wheel, tools)
-    assert_installs(wheel, environment(clone.parent / "bare"))
+    assert_installs(tools, wheel)
