@@ -57,7 +57,7 @@ cliffs: $(VENV)/.with-bench build
 	$(BIN)/python -m benchmarks.cliffs $(ARGS)
 
 coefficients: $(VENV)/.with-test,onnx
-	$(BIN)/python tools/coefficients.py > csrc/kernels/coefficients.h
+	$(BIN)/python tools/coefficients.py > csrc/math/coefficients.h
 
 clean:
 	rm -rf build dist torch_ops/_lib
@@ -72,7 +72,7 @@ sweep leaks huge emulate installs: $(TESTABLE)
 # A copy of the sources in build/<target>, for a build that must not replace the usual one.
 COPY = mkdir -p build/$@ && git ls-files -co --exclude-standard | tar -c -T - | tar -x -C build/$@
 IN_COPY = cd build/$@ && export PYTHONPATH=$$PWD &&
-INSTRUCTION_SETS = $(shell cd tests && $(BIN)/python -c \
+INSTRUCTION_SETS = $(shell cd tests/support && $(BIN)/python -c \
   'import helpers; print(*map(str.lower, helpers.instruction_sets()))')
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 # Without these, one instrumented kernel takes many minutes to compile.

@@ -50,6 +50,7 @@ def build() -> None:
 
     # As system headers, torch's raise no warnings of their own.
     flags = FLAGS["COMMON"] + [f"-isystem{path}" for path in cpp_extension.include_paths()]
+    flags += [f"-I{Path('csrc').resolve()}"]
     flags += os.environ.get("TORCH_OPS_CXXFLAGS", "").split()
     is_gcc = cpp_extension.check_compiler_is_gcc(cpp_extension.get_cxx_compiler())
     kernel_flags = FLAGS["KERNELS"] + (FLAGS["GCC_KERNELS"] if is_gcc else [])
@@ -77,14 +78,14 @@ def build() -> None:
 
     operators = CppExtension(
         "torch_ops._lib.libmyops",
-        sources("ops", "runtime"),
+        sources("ops", "autograd", "cpu/launch"),
         extra_compile_args=[*FLAGS["OPERATORS"], *flags],
         py_limited_api=True,  # leaves out libtorch_python, so a C++ program can load it
     )
     kernels = [
         Extension(
             f"torch_ops._lib.kernels_{name}",
-            sources("kernels"),
+            sources("cpu/loops", "cpu/kernels"),
             extra_compile_args=[*kernel_flags, *flags, *isa.split()],
             language="c++",
         )

@@ -38,8 +38,9 @@ def contests(
         yield name, partial(getattr(myops, name), x, k, shift), partial(peer, torch, x, k, shift)
     yield "lerp", partial(myops.lerp, x, y, k), partial(torch.lerp, x, y, k)
     a, b = (table(rows, width, layout, fill).copy_(x) for _ in range(2))
-    slight = k.abs() * 1e-6  # repeated with a larger weight, the update would reach subnormals
-    yield "lerp_", partial(myops.lerp_, a, y, slight), partial(b.lerp_, y, slight)
+    # Repeated, the update nears its end, and only at an end of 0 would it reach subnormals.
+    end, weight = table(rows, width, layout, fill).add_(1), k.abs() + 0.1
+    yield "lerp_", partial(myops.lerp_, a, end, weight), partial(b.lerp_, end, weight)
     yield "select", partial(myops.select, mask, x, y), partial(torch.where, mask, x, y)
     source = x if per == "element" else k
     yield (

@@ -1,4 +1,4 @@
-"""Print csrc/kernels/coefficients.h. `make coefficients` rewrites the header."""
+"""Print csrc/math/coefficients.h. `make coefficients` rewrites the header."""
 
 from collections.abc import Callable
 from itertools import pairwise

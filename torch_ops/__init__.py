@@ -3,8 +3,9 @@
 # First, since every other module needs the operators to exist.
 from ._loader import cpu_capability  # isort: skip
 
-from . import _inductor, distributions, nn, onnx
+from . import distributions, nn, onnx
 from ._fit import fit_box_cox
+from ._integrations import inductor as _inductor
 from ._ops.box_cox import batch_box_cox, box_cox
 from ._ops.broadcast_args import broadcast_args
 from ._ops.broadcast_to import broadcast_to

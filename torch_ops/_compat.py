@@ -36,6 +36,11 @@ def known(condition: Any) -> bool:
     return guard_or_false(condition)
 
 
+def is_exporting() -> bool:
+    """In 2.11, Dynamo takes `torch.compiler.is_exporting()` to be true in every compile."""
+    return torch.compiler._is_exporting_flag
+
+
 def is_fake(tensor: torch.Tensor) -> bool:
     return isinstance(tensor, torch._subclasses.FakeTensor)
 
@@ -88,10 +93,8 @@ def local_shard(dtensor: Any) -> torch.Tensor:
     return dtensor._local_tensor
 
 
-def add_sharding_rule(
-    op: Operator, rule: Callable[..., Any], shape_argument: int | None = None
-) -> None:
-    """Give DTensor a rule, which lists (outputs, tensor inputs) placements for one mesh dimension.
+def add_sharding_rule(op: Operator, rule: Callable[..., Any]) -> None:
+    """Give DTensor a rule, which lists placements of the outputs and inputs on one mesh dimension.
 
     Torch's `register_sharding` will not do: it leaves lists and flags out of its cache key, gathers
     when a rank has no rows, and cannot turn a shape argument into the local shape.
@@ -111,7 +114,7 @@ def add_sharding_rule(
         return expand_to_full_mesh_op_strategy(
             call.get_mesh_from_args(),
             call,
-            [outputs + inputs for outputs, inputs in rule(*arguments)],
+            rule(*arguments),
             input_index=len(op._schema.returns),
             inplace_op=op._schema.is_mutable,
             **uneven,
@@ -120,5 +123,6 @@ def add_sharding_rule(
     propagator = DTensor._op_dispatcher.sharding_propagator
     keywords = [argument.name for argument in op._schema.arguments if argument.kwarg_only]
     propagator.register_op_strategy(op, strategy, RuntimeSchemaInfo(1, keywords or None))
-    if shape_argument is not None:
-        propagator.op_to_shape_and_stride_idx[op] = shape_argument
+    for index, argument in enumerate(op._schema.arguments):
+        if argument.name == "shape":
+            propagator.op_to_shape_and_stride_idx[op] = index

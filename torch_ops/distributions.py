@@ -9,7 +9,7 @@ from torch.distributions import Transform, constraints
 
 from ._ops.box_cox import box_cox
 from ._ops.inv_box_cox import inv_box_cox
-from ._ops.transform import as_lambda
+from ._support.numbers import as_parameter
 
 __all__ = ["BoxCoxTransform"]
 
@@ -30,8 +30,8 @@ class BoxCoxTransform(Transform):
         self, lambda1: Tensor | float, lambda2: Tensor | float | None = None, cache_size: int = 0
     ) -> None:
         super().__init__(cache_size=cache_size)
-        self.lambda1: Tensor = as_lambda(lambda1)
-        self.lambda2: Tensor = as_lambda(0.0 if lambda2 is None else lambda2)
+        self.lambda1: Tensor = as_parameter(lambda1)
+        self.lambda2: Tensor = as_parameter(0.0 if lambda2 is None else lambda2)
 
     @constraints.dependent_property(is_discrete=False, event_dim=0)
     def domain(self) -> constraints.Constraint:

@@ -8,10 +8,9 @@ from torch import Tensor
 from ._fit.likelihood import parse_bounds
 from ._fit.scaling import fit_state
 from ._fit.table import Data, Group, Table
-from ._ops.box_cox import box_cox
-from ._ops.checks import compute_dtype
+from ._ops.box_cox import DEFAULT_EPS, box_cox
 from ._ops.inv_box_cox import inv_box_cox
-from ._ops.transform import DEFAULT_EPS
+from ._support.checks import compute_dtype
 
 __all__ = ["BoxCox"]
 

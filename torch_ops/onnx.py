@@ -8,6 +8,6 @@ __all__ = ["translation_table"]
 
 def translation_table() -> dict[Callable[..., Any], Callable[..., Any]]:
     """The `custom_translation_table` for `torch.onnx.export(..., dynamo=True)`."""
-    from ._onnx.translations import TABLE
+    from ._integrations.onnx import TABLE
 
     return dict(TABLE)

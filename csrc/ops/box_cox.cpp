@@ -1,26 +1,77 @@
-// box_cox, and batch_box_cox, which is Caffe2's signature for it.
-#include <ATen/TensorOperators.h>
+// box_cox, inv_box_cox, and batch_box_cox, which is Caffe2's signature for the first.
+#include "box_cox.h"
 
-#include "transform.h"
+#include "cpu/kernels/parameters.h"
 
 namespace myops {
 namespace {
 
-Hessian hessian(const Point& point);
+// The two operators differ only in their kernels.
+struct Direction {
+  const char *name, *backward_name;
+  KernelRef kernel, backward_kernel;
+};
 
-constinit const Transform kBoxCox("box_cox", "box_cox_backward", "BoxCox",
-                                  Transform::Shift::AddedToInput, hessian);
+constinit const Direction kForward = {"box_cox", "_box_cox_backward", KernelRef("box_cox"),
+                                      KernelRef("box_cox_backward")};
+constinit const Direction kInverse = {"inv_box_cox", "_inv_box_cox_backward",
+                                      KernelRef("inv_box_cox"), KernelRef("inv_box_cox_backward")};
 
-Hessian hessian(const Point& point) {
-  const auto& [x, lambda, shift, eps] = point;
-  const Tensor one = x.new_ones({});
-  const Tensor u = kBoxCox({x, x.new_zeros({}), shift, eps});
-  // partial(0) is t^(lambda - 1), and 0 under the clamp.
-  return {
-      .self_self = kBoxCox.partial(0, {x, lambda - 1, shift, eps}, one) * (lambda - 1),
-      .self_lambda = kBoxCox.partial(0, point, one) * u,
-      .lambda_lambda = u.pow(3) * expm1_ratio_curvature(lambda * u),
-  };
+// Returns the result's dtype.
+ScalarType check(std::string_view op, const Tensor& self, const Tensor& lambda1,
+                 const OptionalTensor& lambda2, std::optional<double> eps) {
+  const ScalarType dtype =
+      lambda2 ? check_curve(op, self, {{"lambda1", lambda1}, {"lambda2", *lambda2}})
+              : check_curve(op, self, {{"lambda1", lambda1}});
+  TORCH_CHECK(eps.value_or(0) >= 0, op, ": eps must be None or at least 0, got ", *eps);
+  return dtype;
+}
+
+Input shift(const OptionalTensor& lambda2) {
+  static constexpr float kZero = 0;
+  return lambda2 ? Input(*lambda2) : Input(&kZero, at::kFloat);
+}
+
+template <const Direction& D>
+Tensor forward_cpu(const Tensor& self, const Tensor& lambda1, const OptionalTensor& lambda2,
+                   std::optional<double> eps) {
+  const ScalarType dtype = check(D.name, self, lambda1, lambda2, eps);
+  const BoxCoxParameters parameters = {eps.value_or(-INFINITY)};
+  Plan plan({self, lambda1, shift(lambda2)}, dtype);
+  plan.run(curve_task(D.kernel, dtype, &parameters));
+  return std::move(plan).result();
+}
+
+template <const Direction& D>
+std::tuple<Tensor, Tensor, Tensor> backward_cpu(const Tensor& grad, const Tensor& self,
+                                                const Tensor& lambda1,
+                                                const OptionalTensor& lambda2,
+                                                std::optional<double> eps,
+                                                std::array<bool, 3> mask) {
+  const char* op = D.backward_name;
+  const ScalarType dtype = check(op, self, lambda1, lambda2, eps);
+  check_curve(op, self, {{"grad", grad}});
+  const Tensor gradients[] = {empty_self_gradient(op, self, mask[0]),
+                              empty_parameter_gradient(op, lambda1, mask[1]),
+                              empty_parameter_gradient(op, lambda2.value_or(Tensor()), mask[2])};
+  const BoxCoxParameters parameters = {eps.value_or(-INFINITY)};
+  Plan({self, lambda1, shift(lambda2), grad}, gradients)
+      .run(curve_task(D.backward_kernel, dtype, &parameters));
+  return {gradients[0], gradients[1], gradients[2]};
+}
+
+template <const Direction& D>
+void define_direction(torch::Library& m, Derivatives first_order, Derivatives second_order) {
+  define(m, D.name,
+         "(Tensor self, Tensor lambda1, Tensor? lambda2=None, *, float? eps=1e-6) -> Tensor");
+  m.impl(D.name, on_cpu(TORCH_FN(forward_cpu<D>)));
+  m.impl(D.name, differentiable(std::move(first_order)));
+
+  define(m, D.backward_name,
+         "(Tensor grad, Tensor self, Tensor lambda1, Tensor? lambda2, float? eps, "
+         "bool[3] output_mask) -> (Tensor, Tensor, Tensor)");
+  m.impl(D.backward_name, on_cpu(TORCH_FN(backward_cpu<D>)));
+  m.impl(D.backward_name, differentiable(std::move(second_order)));
 }
 
 Tensor batch_box_cox(const Tensor& data, const Tensor& lambda1, const Tensor& lambda2) {
@@ -34,13 +85,28 @@ Tensor batch_box_cox(const Tensor& data, const Tensor& lambda1, const Tensor& la
                     " must have one element for each element of a row of data, of shape ", row);
     return lambda.reshape_symint(row);
   };
-  return kBoxCox({data, as_row("lambda1", lambda1), as_row("lambda2", lambda2), 1e-6});
+  return box_cox(data, as_row("lambda1", lambda1), as_row("lambda2", lambda2), 1e-6);
 }
 
 }  // namespace
 
+Tensor box_cox(const Tensor& self, const Tensor& lambda1, const OptionalTensor& lambda2,
+               std::optional<double> eps) {
+  static const auto op = find_op<decltype(box_cox)>("box_cox");
+  return op.call(self, lambda1, lambda2, eps);
+}
+
+Tensor inv_box_cox(const Tensor& self, const Tensor& lambda1, const OptionalTensor& lambda2,
+                   std::optional<double> eps) {
+  static const auto op = find_op<decltype(inv_box_cox)>("inv_box_cox");
+  return op.call(self, lambda1, lambda2, eps);
+}
+
 void define_box_cox(torch::Library& m) {
-  kBoxCox.define(m);
+  define_direction<kForward>(m, kBoxCoxBackward.derivatives("BoxCoxBackward", 4),
+                             box_cox_second_order());
+  define_direction<kInverse>(m, kInvBoxCoxBackward.derivatives("InvBoxCoxBackward", 4),
+                             inv_box_cox_second_order());
 
   // As a composite it inherits box_cox's kernel, fake, derivatives and vmap rule.
   m.def("batch_box_cox(Tensor data, Tensor lambda1, Tensor lambda2) -> Tensor",

@@ -22,7 +22,6 @@ Tensor broadcast_args_cpu(const Tensor& shape1, const Tensor& shape2) {
 }  // namespace
 
 void define_broadcast_args(torch::Library& m) {
-  m.set_python_module("torch_ops._ops.broadcast_args");
   m.def("broadcast_args(Tensor shape1, Tensor shape2) -> Tensor", {at::Tag::pt2_compliant_tag});
   m.impl("broadcast_args", on_cpu(TORCH_FN(broadcast_args_cpu)));
   m.impl("broadcast_args", c10::DispatchKey::Autograd, torch::CppFunction::makeFallthrough());

@@ -1,7 +1,7 @@
 #include <ATen/EmptyTensor.h>
 #include <c10/util/safe_numerics.h>
 
-#include "../runtime/memory.h"
+#include "cpu/launch/memory.h"
 #include "shape_tensor.h"
 
 namespace myops {
@@ -60,7 +60,6 @@ Derivatives derivatives() {
 }  // namespace
 
 void define_broadcast_to(torch::Library& m) {
-  m.set_python_module("torch_ops._ops.broadcast_to");
   // Python tries overloads in this order, and SymInt[] would swallow a shape tensor.
   m.def("broadcast_to.Tensor(Tensor self, Tensor shape) -> Tensor",
         {at::Tag::pt2_compliant_tag, at::Tag::dynamic_output_shape});

@@ -5,8 +5,8 @@
 #include <ATen/OpMathType.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 
-#include "../runtime/autograd.h"
-#include "../runtime/plan.h"
+#include "autograd/derivatives.h"
+#include "cpu/launch/plan.h"
 
 namespace myops {
 
@@ -16,6 +16,10 @@ using at::Tensor;
 template <class F>
 torch::CppFunction on_cpu(F&& kernel) {
   return torch::dispatch(c10::DispatchKey::CPU, std::forward<F>(kernel));
+}
+
+inline void define(torch::Library& m, const char* name, const char* signature) {
+  m.def(c10::str(name, signature).c_str(), {at::Tag::pt2_compliant_tag});
 }
 
 template <class Signature>

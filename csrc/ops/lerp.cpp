@@ -116,7 +116,6 @@ Tensor lerp(const Tensor& self, const Tensor& end, const at::Scalar& weight) {
 }
 
 void define_lerp(torch::Library& m) {
-  m.set_python_module("torch_ops._ops.lerp");
   // Python tries overloads in this order, and Scalar would swallow a 0-dim tensor.
   m.def("lerp(Tensor self, Tensor end, Tensor weight) -> Tensor", {at::Tag::pt2_compliant_tag});
   m.def("lerp.Scalar(Tensor self, Tensor end, Scalar weight) -> Tensor",

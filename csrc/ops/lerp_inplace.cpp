@@ -1,5 +1,5 @@
 // lerp_ and foreach_lerp_.
-#include "../runtime/compat.h"
+#include "autograd/compat.h"
 #include "lerp.h"
 #include "overlap.h"
 
@@ -136,7 +136,6 @@ void define_foreach_lerp(torch::Library& m, const char* name, const char* weight
 }  // namespace
 
 void define_lerp_inplace(torch::Library& m) {
-  m.set_python_module("torch_ops._ops.lerp_inplace");
   define_overload<Tensor>(m, "lerp_", "Tensor");
   define_overload<at::Scalar>(m, "lerp_.Scalar", "Scalar");
   define_foreach_lerp<at::Scalar>(m, "foreach_lerp_", "Scalar");

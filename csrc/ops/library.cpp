@@ -1,18 +1,17 @@
 // The namespace `myops`, and all that this library puts into it.
 #include <torch/library.h>
 
-#include "../runtime/kernels.h"
+#include "cpu/launch/kernel_library.h"
 
 namespace myops {
 
 // Each is in the file of its name.
 void define_box_cox(torch::Library& m);
-void define_box_cox_moments(torch::Library& m);
 void define_broadcast_args(torch::Library& m);
 void define_broadcast_to(torch::Library& m);
-void define_inv_box_cox(torch::Library& m);
 void define_lerp(torch::Library& m);
 void define_lerp_inplace(torch::Library& m);
+void define_moments(torch::Library& m);
 void define_select(torch::Library& m);
 
 // A fragment, because torch's own documentation uses this name and so other libraries own it too.
@@ -24,14 +23,14 @@ TORCH_LIBRARY_FRAGMENT(myops, m) {
                 failure);
     return load_kernels();
   });
+  m.set_python_module("torch_ops._support.registry");  // which registers the fakes
   try {
     define_box_cox(m);
-    define_box_cox_moments(m);
     define_broadcast_args(m);
     define_broadcast_to(m);
-    define_inv_box_cox(m);
     define_lerp(m);
     define_lerp_inplace(m);
+    define_moments(m);
     define_select(m);
   } catch (const c10::Error& error) {
     failure = error.what_without_backtrace();

@@ -83,7 +83,6 @@ Tensors jvp(const Tensors& tangents, const Arguments& arguments) {
 
 void define_select(torch::Library& m) {
   using c10::DispatchKey;
-  m.set_python_module("torch_ops._ops.select");
   m.def("select(Tensor condition, Tensor x, Tensor y) -> Tensor", {at::Tag::pt2_compliant_tag});
   m.impl("select", on_cpu(TORCH_FN(select_cpu)));
   m.impl("select",

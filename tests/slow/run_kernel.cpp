@@ -10,7 +10,8 @@
 #include <string>
 #include <vector>
 
-#include "../../csrc/kernels/loop.h"
+#include "cpu/kernels/parameters.h"
+#include "cpu/loops/loop.h"
 
 int main(int argc, char** argv) {
   using namespace myops;
@@ -21,7 +22,8 @@ int main(int argc, char** argv) {
   std::transform(argv + 5, argv + argc, numbers.begin(), atoll);
 
   Loop loop;
-  loop.eps = atof(argv[4]);
+  const BoxCoxParameters parameters = {atof(argv[4])};
+  loop.parameters = &parameters;
   loop.compute = ScalarType(numbers[0]);
   loop.ndim = numbers[1];
   loop.count = numbers[2];

@@ -9,7 +9,7 @@ import pytest
 import torch
 from accuracy_inputs import box_cox_inputs, inv_box_cox_inputs
 from helpers import ROOT, run, run_python
-from tables import assert_agrees, for_tables, myops
+from specs import assert_agrees, for_each_operator, myops
 from torch.testing import assert_close
 from torch.utils.cpp_extension import include_paths
 
@@ -24,18 +24,18 @@ READ, WRITE, SUM = range(3)
 def test_an_older_x86(cpu, expected):
     code = """
         import torch, torch_ops
-        from tables import TABLES, assert_agrees, call
+        from specs import SPECS, assert_agrees, call
 
-        for table in TABLES:
-            for arguments in table.samples(15):
-                expected = table.reference(*arguments)
-                assert_agrees(table, call(table, arguments), expected)
+        for spec in SPECS:
+            for arguments in spec.samples(15):
+                expected = spec.reference(*arguments)
+                assert_agrees(spec, call(spec, arguments), expected)
         k = torch.zeros((), requires_grad=True)
         torch_ops.box_cox(torch.tensor(5.0), k).backward()
         print(torch_ops.cpu_capability(), round(k.grad.item(), 5))
     """
     launcher = ["qemu-x86_64", "-cpu", cpu]
-    printed = run_python(code, cwd=ROOT / "tests", launcher=launcher, timeout=3000)
+    printed = run_python(code, cwd=ROOT / "tests" / "support", launcher=launcher, timeout=3000)
     assert printed.split() == [expected, "1.29515"]
 
 
@@ -44,10 +44,10 @@ def neon(tmp_path_factory):
     """A function that runs a cross-compiled kernel and fills the outputs."""
     folder = tmp_path_factory.mktemp("neon")
     flags = runpy.run_path(str(ROOT / "tools" / "compiler_flags.py"))
-    compiler = ["aarch64-linux-gnu-g++", "-fPIC", "-Werror"]
+    compiler = ["aarch64-linux-gnu-g++", "-fPIC", "-Werror", f"-I{ROOT / 'csrc'}"]
     compiler += flags["COMMON"] + flags["KERNELS"] + flags["GCC_KERNELS"]
     compiler += [f"-isystem{path}" for path in include_paths()]
-    sources = sorted((ROOT / "csrc" / "kernels").glob("*.cpp"))
+    sources = [p for name in ("loops", "kernels") for p in (ROOT / "csrc/cpu" / name).glob("*.cpp")]
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(lambda source: run([*compiler, "-c", source], cwd=folder), sources))
     run([*compiler, "-shared", *folder.glob("*.o"), "-o", folder / "kernels.so"])
@@ -83,22 +83,22 @@ def neon(tmp_path_factory):
 KERNELS = [myops.lerp, myops.box_cox, myops.inv_box_cox, myops.select, myops.broadcast_to]
 
 
-@for_tables(lambda table: table.op in [packet.default for packet in KERNELS])
-def test_neon_agrees_with_reference(table, neon):
-    name = table.op.overloadpacket.__name__
-    for arguments in table.samples(100):
-        expected = table.reference(*arguments)
+@for_each_operator(lambda spec: spec.op in [packet.default for packet in KERNELS])
+def test_neon_agrees_with_reference(spec, neon):
+    name = spec.op.overloadpacket.__name__
+    for arguments in spec.samples(100):
+        expected = spec.reference(*arguments)
         inputs = [a for a in arguments if torch.is_tensor(a)]
         if name == "select":
             inputs[0] = inputs[0][(..., *[None] * (expected.ndim - inputs[0].ndim))]
         elif name.endswith("box_cox"):
             inputs = [*inputs, torch.zeros(())][:3]
         compute = (
-            expected.dtype if table.copies else torch.promote_types(expected.dtype, torch.float32)
+            expected.dtype if spec.copies else torch.promote_types(expected.dtype, torch.float32)
         )
         if expected.numel():
             result = torch.empty(expected.shape, dtype=expected.dtype)
-            assert_agrees(table, neon(name, inputs, [result], compute, 1e-6), expected)
+            assert_agrees(spec, neon(name, inputs, [result], compute, 1e-6), expected)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)

@@ -65,7 +65,10 @@ def sample(name, dtype, count):
 @pytest.mark.parametrize("name", ["box_cox", "inv_box_cox"])
 @pytest.mark.parametrize("instruction_set", instruction_sets())
 def test_within_4_ulp(instruction_set, name):
-    env = {"ATEN_CPU_CAPABILITY": instruction_set.lower(), "PYTHONPATH": str(ROOT / "tests")}
+    env = {
+        "ATEN_CPU_CAPABILITY": instruction_set.lower(),
+        "PYTHONPATH": str(ROOT / "tests" / "support"),
+    }
     lines = run([sys.executable, __file__, name], env=env, timeout=None).splitlines()
     print(f"\n{name} on {instruction_set}", *lines, sep="\n  ")
     assert len(lines) == 3

@@ -6,7 +6,7 @@ import warnings
 import torch
 from torch import Tensor
 
-from .._ops.transform import DEFAULT_EPS
+from .._ops.box_cox import DEFAULT_EPS
 from .likelihood import Logs, search
 from .table import Table, refuse_columns
 

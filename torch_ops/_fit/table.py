@@ -10,7 +10,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from .._ops.checks import FLOATS, INTEGERS, compute_dtype
+from .._support.checks import FLOATS, INTEGERS, compute_dtype
 
 Data: TypeAlias = "Tensor | np.ndarray[Any, Any] | Iterable[Any]"
 Group: TypeAlias = "dist.ProcessGroup | None"

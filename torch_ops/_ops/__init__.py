@@ -1,1 +1,1 @@
-"""One module per operator: its function, fake, vmap rule and portable definition."""
+"""One module for each operator: its function, and its record in the registry."""

@@ -1,13 +1,20 @@
 """The Box-Cox transform."""
 
 import math
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from .arithmetic import exact_sum, expm1_ratio, finite_or_zero, series
-from .checks import compute_dtype
-from .transform import DEFAULT_EPS, Transform, as_lambda, result_dtype
+from .._support.arithmetic import exact_sum, expm1_ratio, finite_or_zero, series
+from .._support.checks import compute_dtype
+from .._support.curves import at_compute_dtype, register_curve, result_dtype
+from .._support.numbers import as_parameter
+
+DEFAULT_EPS = 1e-6
+
+_OP = torch.ops.myops.box_cox.default
 
 
 def box_cox(
@@ -22,7 +29,14 @@ def box_cox(
     The lambdas broadcast to `self`, whose shape and dtype the result has. It is within 4 ULP for
     every `lambda1`, and differentiable through 0. `eps=None` turns the clamp off, as in SciPy.
     """
-    return TRANSFORM(self, lambda1, lambda2, eps)
+    return call(_OP, self, lambda1, lambda2, eps)
+
+
+def call(op: Any, self: Tensor, lambda1: Any, lambda2: Any, eps: float | None) -> Tensor:
+    lambda1, lambda2 = as_parameter(lambda1), as_parameter(lambda2)
+    if eps == DEFAULT_EPS:  # a keyword costs a quarter of a small call
+        return op(self, lambda1, lambda2)
+    return op(self, lambda1, lambda2, eps=eps)
 
 
 def batch_box_cox(data: Tensor, lambda1: Tensor | float, lambda2: Tensor | float) -> Tensor:
@@ -35,10 +49,20 @@ def batch_box_cox(data: Tensor, lambda1: Tensor | float, lambda2: Tensor | float
     lambdas = [
         value
         if isinstance(value, Tensor)
-        else as_lambda(value).to(compute_dtype(result_dtype(data))).to(data.device).expand(row)
+        else as_parameter(value).to(compute_dtype(result_dtype(data))).to(data.device).expand(row)
         for value in (lambda1, lambda2)
     ]
     return torch.ops.myops.batch_box_cox.default(data, *lambdas)
+
+
+def check_eps(op: str, eps: float | None = DEFAULT_EPS) -> None:
+    if eps is not None and not eps >= 0:
+        raise RuntimeError(f"{op}: eps must be None or at least 0, got {eps:g}")
+
+
+def operands(self: Tensor, lambda1: Tensor, lambda2: Tensor | None) -> list[Tensor]:
+    shift = self.new_full((), 0.0, dtype=torch.float32) if lambda2 is None else lambda2
+    return at_compute_dtype(self, lambda1, shift)
 
 
 class _Base:
@@ -62,7 +86,10 @@ class _Base:
         return self.t.pow(power) * (power * self.error).exp()
 
 
-def _formula(x: Tensor, lambda1: Tensor, shift: Tensor, eps: float | None) -> Tensor:
+def _definition(
+    self: Tensor, lambda1: Tensor, lambda2: Tensor | None = None, eps: float | None = DEFAULT_EPS
+) -> Tensor:
+    x, lambda1, shift = operands(self, lambda1, lambda2)
     base = _Base(x, shift, eps)
     z, root = base.exponent(lambda1), base.pow(lambda1 * 0.5)
     # Dividing between the two roots keeps t^lambda from overflowing before the result does.
@@ -71,8 +98,9 @@ def _formula(x: Tensor, lambda1: Tensor, shift: Tensor, eps: float | None) -> Te
 
 
 def _partials(
-    x: Tensor, lambda1: Tensor, shift: Tensor, eps: float | None
+    self: Tensor, lambda1: Tensor, lambda2: Tensor | None, eps: float | None
 ) -> tuple[Tensor, Tensor, Tensor]:
+    x, lambda1, shift = operands(self, lambda1, lambda2)
     base = _Base(x, shift, eps)
     by_x = torch.where(base.t.isnan(), math.nan, base.pow((lambda1 - 1) * 0.5).square())
     by_x = torch.where(base.clamped, 0.0, by_x)
@@ -82,4 +110,4 @@ def _partials(
     return by_x, torch.where(z.abs() < 1, near, far), by_x
 
 
-TRANSFORM = Transform("box_cox", _formula, _partials)
+register_curve("box_cox", _definition, _partials, partial(check_eps, "box_cox"))

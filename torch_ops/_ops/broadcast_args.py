@@ -5,7 +5,8 @@ from typing import Any, NoReturn
 import torch
 from torch import Tensor
 
-from . import batching, checks, registry
+from .._support import batching, checks
+from .._support.registry import Declined, Record, register
 
 _OP = torch.ops.myops.broadcast_args.default
 
@@ -15,7 +16,6 @@ def broadcast_args(shape1: Tensor, shape2: Tensor) -> Tensor:
     return _OP(shape1, shape2)
 
 
-@torch.library.register_fake(_OP)
 def _fake(shape1: Tensor, shape2: Tensor) -> Tensor:
     checks.check_shape_tensor("broadcast_args", "shape1", shape1)
     checks.check_shape_tensor("broadcast_args", "shape2", shape2)
@@ -36,9 +36,17 @@ def _definition(shape1: Tensor, shape2: Tensor) -> Tensor:
     return _OP(shape1.cpu(), shape2.cpu())
 
 
-@torch.library.register_vmap(_OP)
 def _vmap(*_: Any) -> NoReturn:
     raise batching.refuse_batched_shape("broadcast_args")
 
 
-registry.register_portable(_OP, _fake, _definition)
+register(
+    Record(
+        fake=_fake,
+        vmap=_vmap,
+        definition=_definition,
+        sharding=Declined("a shape is not sharded"),
+        fusion=Declined("only the kernel can report a mismatch"),
+    ),
+    _OP,
+)

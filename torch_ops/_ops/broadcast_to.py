@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from .._compat import is_fake, known, require
-from . import batching, checks, registry
+from .._support import batching, checks, sharding
+from .._support.registry import Declined, Record, register
 
 _LIST, _TENSOR = torch.ops.myops.broadcast_to.default, torch.ops.myops.broadcast_to.Tensor
 
@@ -21,7 +22,6 @@ def broadcast_to(self: Tensor, shape: Sequence[int] | Tensor) -> Tensor:
     return _TENSOR(self, shape) if isinstance(shape, Tensor) else _LIST(self, shape)
 
 
-@torch.library.register_fake(_LIST)
 def _fake(self: Tensor, shape: Sequence[int]) -> Tensor:
     def message() -> str:
         own = list(self.shape)
@@ -51,7 +51,6 @@ def _read(shape: Tensor) -> list[int]:
     return sizes
 
 
-@torch.library.register_fake(_TENSOR)
 def _tensor_fake(self: Tensor, shape: Tensor) -> Tensor:
     if not is_fake(shape):
         return _fake(self, _read(shape))
@@ -68,12 +67,14 @@ def _tensor_fake(self: Tensor, shape: Tensor) -> Tensor:
     return self.new_empty([context.new_dynamic_size() if known(n == 1) else n for n in sizes])
 
 
-def definition(self: Tensor, shape: Sequence[int]) -> Tensor:
+def _definition(self: Tensor, shape: Sequence[int]) -> Tensor:
     return self.expand(shape)
 
 
-def _tensor_portable(self: Tensor, shape: Tensor) -> Tensor:
-    return _fake(self, _read(shape)).copy_(self)
+def _sharding(self: Any, shape: Sequence[int]) -> sharding.Ways:
+    added = len(shape) - self.ndim
+    result = [self.shape[i - added] if size == -1 else size for i, size in enumerate(shape)]
+    return sharding.along_each_dimension(result, [self.shape])
 
 
 def _vmap(info: Any, dims: Sequence[Any], self: Tensor, shape: Any) -> tuple[Tensor, int]:
@@ -89,8 +90,17 @@ def _vmap(info: Any, dims: Sequence[Any], self: Tensor, shape: Any) -> tuple[Ten
     return _LIST(batching.batch_first(self, dims[0], len(sizes)), [info.batch_size, *sizes]), 0
 
 
-torch.library.register_vmap(_LIST, _vmap)
-torch.library.register_vmap(_TENSOR, _vmap)
-registry.register_portable(_LIST, _fake, definition)
-registry.register_fused(_LIST, _fake, definition)
-registry.register_other_devices(_TENSOR, _tensor_portable)
+register(
+    Record(fake=_fake, vmap=_vmap, definition=_definition, sharding=_sharding, fusion=_definition),
+    _LIST,
+)
+register(
+    Record(
+        fake=_tensor_fake,
+        vmap=_vmap,
+        definition=lambda self, shape: self,
+        sharding=Declined("the result's shape depends on data"),
+        fusion=Declined("the result's shape depends on data"),
+    ),
+    _TENSOR,
+)

@@ -1,12 +1,16 @@
 """The inverse of the Box-Cox transform."""
 
 import math
+from functools import partial
 
 import torch
 from torch import Tensor
 
-from .arithmetic import exact_product, exact_sum, expm1_ratio, finite_or_zero, series
-from .transform import DEFAULT_EPS, Transform
+from .._support.arithmetic import exact_product, exact_sum, expm1_ratio, finite_or_zero, series
+from .._support.curves import at_compute_dtype, register_curve
+from .box_cox import DEFAULT_EPS, call, check_eps, operands
+
+_OP = torch.ops.myops.inv_box_cox.default
 
 
 def inv_box_cox(
@@ -21,7 +25,7 @@ def inv_box_cox(
     Where `1 + lambda1 * self <= 0` the result is the end of the range: `eps - lambda2` for a
     positive `lambda1` and infinity for a negative one. With `eps=None` it is NaN past the end.
     """
-    return TRANSFORM(self, lambda1, lambda2, eps)
+    return call(_OP, self, lambda1, lambda2, eps)
 
 
 class _Power:
@@ -49,7 +53,10 @@ class _Power:
         )
 
 
-def _formula(y: Tensor, lambda1: Tensor, shift: Tensor, eps: float | None) -> Tensor:
+def _definition(
+    self: Tensor, lambda1: Tensor, lambda2: Tensor | None = None, eps: float | None = DEFAULT_EPS
+) -> Tensor:
+    y, lambda1, shift = operands(self, lambda1, lambda2)
     power = _Power(y, lambda1, eps)
     near_one = (1 - shift) + power.log * expm1_ratio(power.log)
     result = torch.where(power.log.abs() < 0.5, near_one, power.t - shift)
@@ -57,8 +64,9 @@ def _formula(y: Tensor, lambda1: Tensor, shift: Tensor, eps: float | None) -> Te
 
 
 def _partials(
-    y: Tensor, lambda1: Tensor, shift: Tensor, eps: float | None
+    self: Tensor, lambda1: Tensor, lambda2: Tensor | None, eps: float | None
 ) -> tuple[Tensor, Tensor, Tensor]:
+    y, lambda1 = at_compute_dtype(self, lambda1)
     power = _Power(y, lambda1, eps)
     t, v = power.t, power.log
     z = torch.where(lambda1 == 0, 0.0, lambda1 * v)
@@ -79,4 +87,4 @@ def _partials(
     return torch.where(flat, 0.0, by_y), torch.where(flat, 0.0, by_lambda), by_shift
 
 
-TRANSFORM = Transform("inv_box_cox", _formula, _partials)
+register_curve("inv_box_cox", _definition, _partials, partial(check_eps, "inv_box_cox"))

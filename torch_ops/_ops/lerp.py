@@ -10,8 +10,9 @@ from torch import Tensor
 
 from .._compat import inductor_fma
 from .._loader import cpu_capability
-from . import batching, checks, numbers, registry
-from .layout import empty_result
+from .._support import batching, checks, numbers, sharding
+from .._support.layout import empty_result
+from .._support.registry import Record, register
 
 _TENSOR, _SCALAR = torch.ops.myops.lerp.default, torch.ops.myops.lerp.Scalar
 _END_DTYPES = (*checks.FLOATS, torch.complex64, torch.complex128)
@@ -53,8 +54,6 @@ def result_dtype(op: str, self: Tensor, end: Tensor, weight: Weight) -> torch.dt
     return dtype
 
 
-@torch.library.register_fake(_TENSOR)
-@torch.library.register_fake(_SCALAR)
 def _fake(self: Tensor, end: Tensor, weight: Weight) -> Tensor:
     device = checks.common_device("lerp", self=self, end=end, weight=weight)
     dtype = result_dtype("lerp", self, end, weight)
@@ -104,7 +103,14 @@ def _vmap(info: Any, dims: Sequence[batching.Dim], *arguments: Any) -> tuple[Ten
 # Compiled code rounds as the kernel does, and the x86 baseline has no fused multiply-add.
 _fma = _multiply_add if cpu_capability() == "DEFAULT" else inductor_fma
 
-for _op in (_TENSOR, _SCALAR):
-    torch.library.register_vmap(_op, _vmap)
-    registry.register_portable(_op, _fake, definition)
-    registry.register_fused(_op, _fake, partial(definition, fma=_fma))
+register(
+    Record(
+        fake=_fake,
+        vmap=_vmap,
+        definition=definition,
+        sharding=sharding.elementwise,
+        fusion=partial(definition, fma=_fma),
+    ),
+    _TENSOR,
+    _SCALAR,
+)

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from .._compat import known, require
-from . import batching, checks, numbers, registry
+from .._support import batching, checks, numbers, sharding
+from .._support.registry import Declined, Record, register
 from .lerp import Weight, batch_arguments, definition, result_dtype
 
 _TENSOR, _SCALAR = torch.ops.myops.lerp_.default, torch.ops.myops.lerp_.Scalar
@@ -51,8 +52,6 @@ def _may_overlap_itself(tensor: Tensor) -> bool:
     return False
 
 
-@torch.library.register_fake(_TENSOR)
-@torch.library.register_fake(_SCALAR)
 def _fake(self: Tensor, end: Tensor, weight: Weight, op: str = "lerp_") -> Tensor:
     if checks.common_device(op, self=self, end=end, weight=weight) != self.device:
         raise RuntimeError(f"{op}: self on {self.device} cannot hold a result from another device")
@@ -83,9 +82,7 @@ def _check_pair(op: str, self: Tensor, end: Tensor, weight: Weight) -> None:
     _fake(self, end, weight, op)
 
 
-@torch.library.register_fake(_FOREACH_TENSOR)
-@torch.library.register_fake(_FOREACH_SCALAR)
-def check_foreach(self: list[Tensor], end: list[Tensor], weight: Weight) -> None:
+def _foreach_fake(self: list[Tensor], end: list[Tensor], weight: Weight) -> None:
     if len(self) != len(end):
         raise RuntimeError(
             f"foreach_lerp_: self and end must be of one length, got {len(self)} and {len(end)}"
@@ -94,16 +91,9 @@ def check_foreach(self: list[Tensor], end: list[Tensor], weight: Weight) -> None
         _check_pair(f"foreach_lerp_ (pair {index})", *pair, weight)
 
 
-def _portable(self: Tensor, end: Tensor, weight: Weight) -> Tensor:
-    return _fake(self, end, weight).copy_(definition(self, end, weight))
-
-
-def _foreach_portable(self: list[Tensor], end: list[Tensor], weight: Weight) -> None:
-    check_foreach(self, end, weight)
+def _foreach_definition(self: list[Tensor], end: list[Tensor], weight: Weight) -> list[Tensor]:
     # All are read before any is written, as on the CPU, so tied tensors move once.
-    results = [definition(a, b, weight) for a, b in zip(self, end, strict=True)]
-    for target, result in zip(self, results, strict=True):
-        target.copy_(result)
+    return [definition(a, b, weight) for a, b in zip(self, end, strict=True)]
 
 
 def _unbatched_self(op: str) -> RuntimeError:
@@ -123,7 +113,7 @@ def _vmap(info: Any, dims: Sequence[batching.Dim], self: Tensor, *rest: Any) -> 
 def _foreach_vmap(
     info: Any, dims: Sequence[Any], self: list[Tensor], end: list[Tensor], weight: Any
 ) -> tuple[None, None]:
-    check_foreach(batching.samples(self, dims[0]), batching.samples(end, dims[1]), weight)
+    _foreach_fake(batching.samples(self, dims[0]), batching.samples(end, dims[1]), weight)
     targets, sources = list(self), list(end)
     for index, (self_dim, end_dim) in enumerate(zip(dims[0], dims[1], strict=True)):
         if self_dim is not None:
@@ -136,9 +126,25 @@ def _foreach_vmap(
     return None, None
 
 
-for _op in (_TENSOR, _SCALAR):
-    torch.library.register_vmap(_op, _vmap)
-    registry.register_other_devices(_op, _portable)
-for _op in (_FOREACH_TENSOR, _FOREACH_SCALAR):
-    torch.library.register_vmap(_op, _foreach_vmap)
-    registry.register_other_devices(_op, _foreach_portable)
+register(
+    Record(
+        fake=_fake,
+        vmap=_vmap,
+        definition=definition,
+        sharding=sharding.elementwise,
+        fusion=Declined("Inductor sees lerp and a copy"),
+    ),
+    _TENSOR,
+    _SCALAR,
+)
+register(
+    Record(
+        fake=_foreach_fake,
+        vmap=_foreach_vmap,
+        definition=_foreach_definition,
+        sharding=sharding.pairwise,
+        fusion=Declined("one threaded job is faster than a loop for each pair"),
+    ),
+    _FOREACH_TENSOR,
+    _FOREACH_SCALAR,
+)

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from .._compat import require
-from . import batching, checks, numbers, registry
-from .layout import empty_result
+from .._support import batching, checks, numbers, sharding
+from .._support.layout import empty_result
+from .._support.registry import Record, register
 
 _OP = torch.ops.myops.select.default
 
@@ -46,7 +47,6 @@ def _aligned(condition: Tensor, rank: int) -> Tensor:
     return condition
 
 
-@torch.library.register_fake(_OP)
 def _fake(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
     device = checks.common_device("select", condition=condition, x=x, y=y)
     if condition.dtype != torch.bool:
@@ -71,11 +71,10 @@ def _fake(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
     return empty_result(shape, [_aligned(condition, len(shape)), x, y], x.dtype, device)
 
 
-def definition(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
+def _definition(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
     return torch.where(_aligned(condition, max(x.ndim, y.ndim)), x, y)
 
 
-@torch.library.register_vmap(_OP)
 def _vmap(
     info: Any, dims: Sequence[batching.Dim], condition: Tensor, x: Tensor, y: Tensor
 ) -> tuple[Tensor, int]:
@@ -86,5 +85,14 @@ def _vmap(
     return _OP(condition, x, batching.batch_first(y, dims[2], rank)), 0
 
 
-registry.register_portable(_OP, _fake, definition)
-registry.register_fused(_OP, _fake, definition)
+def _sharding(condition: Any, x: Any, y: Any) -> sharding.Ways:
+    result = torch.broadcast_shapes(x.shape, y.shape)
+    # Padded on the right, the condition keeps its dimensions' numbers. No size matches -1.
+    padded = [*condition.shape, *[-1] * (len(result) - condition.ndim)]
+    return sharding.along_each_dimension(result, [padded, x.shape, y.shape])
+
+
+register(
+    Record(fake=_fake, vmap=_vmap, definition=_definition, sharding=_sharding, fusion=_definition),
+    _OP,
+)

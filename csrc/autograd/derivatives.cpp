@@ -1,0 +1,222 @@
+// A graph node that also sets forward gradients, as torch's generated operators do. The simpler
+// routes fall short: torch::autograd::Function raises under torch.func, and a backward registered
+// from Python makes torch.func.jvp return zeros.
+#include "derivatives.h"
+
+#include <ATen/ops/real.h>
+#include <torch/csrc/autograd/functions/utils.h>
+#include <torch/csrc/dynamo/compiled_autograd.h>
+
+#include "compat.h"
+
+namespace myops {
+namespace {
+
+namespace ag = torch::autograd;
+namespace compiled = torch::dynamo::autograd;
+
+Tensors gradients(const Derivatives& derivatives, const Tensors& grads, const Arguments& arguments,
+                  Needs needs, Needs complex) {
+  Tensors result;
+  if (needs.any() && std::ranges::any_of(grads, &at::Tensor::defined)) {
+    result = derivatives.backward(grads, arguments, needs);
+  }
+  result.resize(arguments.size());
+  // The engine sums over broadcast dimensions and casts, but does not drop an imaginary part.
+  for (size_t i = 0; i < result.size(); ++i) {
+    if (!needs[i]) {
+      result[i].reset();
+    } else if (result[i].defined() && result[i].is_complex() && !complex[i]) {
+      result[i] = at::real(result[i]);
+    }
+  }
+  return result;
+}
+
+class Backward : public compat::Node {
+ public:
+  Backward(const Derivatives& derivatives, const Arguments& arguments)
+      : derivatives_(derivatives), tensors_(arguments.size()), numbers_(arguments.size()) {
+    ag::edge_list edges(arguments.size());
+    Needs saves;
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      if (const auto tensor = tensor_or_undefined(arguments[i]);
+          tensor.defined() && tensor.requires_grad()) {
+        edges[i] = ag::impl::gradient_edge(tensor);
+        complex_[i] = tensor.is_complex();
+        for (const int read : derivatives.reads.at(i)) {
+          saves.set(read);
+        }
+      }
+    }
+    set_next_edges(std::move(edges));
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      if (saves[i] && arguments[i].isTensor()) {
+        tensors_[i] = ag::SavedVariable(arguments[i].toTensor(), /*is_output=*/false);
+      } else if (saves[i]) {
+        numbers_[i] = arguments[i];
+      }
+    }
+  }
+
+  std::string name() const override { return derivatives_.name; }
+
+  Tensors apply(Tensors&& grads) override {
+    const std::lock_guard lock(mutex_);
+    return gradients(derivatives_, grads, unpack(), needs(), complex_);
+  }
+
+  void release_variables() override {
+    const std::lock_guard lock(mutex_);
+    for (ag::SavedVariable& tensor : tensors_) {
+      tensor.reset_data();
+    }
+  }
+
+  void release_saved() override { tensors_.clear(); }
+
+  void compiled_args(compiled::CompiledNodeArgs& args) const override {
+    args.collect(name());
+    args.collect(tensors_, /*is_output=*/false);
+    args.collect(uint64_t(complex_.to_ulong()));
+    for (const c10::IValue& number : numbers_) {
+      args.collect(number.isNone() ? std::nullopt : std::optional(number.toScalar()));
+    }
+  }
+
+  Tensors apply_with_saved(const Tensors& grads, compiled::SwapSavedVariables& saved) override {
+    saved.before(tensors_);
+    const Arguments arguments = unpack();
+    std::vector<at::TypePtr> schema;
+    for (const c10::IValue& argument : arguments) {
+      schema.push_back(argument.isTensor() ? at::TensorType::get() : argument.type());
+    }
+    const auto function = [&derivatives = derivatives_, needs = needs(), complex = complex_](
+                              const Tensors& grads, const Arguments& arguments) {
+      return gradients(derivatives, grads, arguments, needs, complex);
+    };
+    const auto& python = compiled::getPyCompilerInterface();
+    const std::string bound = python->bind_function(saved.get_py_compiler(), name(), function,
+                                                    schema, /*is_custom_function=*/true);
+    using Metadata = std::vector<std::optional<ag::InputMetadata>>;
+    Tensors result = python->call_function(
+        saved.get_py_compiler(), "apply_functional", bound, grads, arguments,
+        compiled::IValuePacker<Metadata>::pack(compiled::get_input_metadata(next_edges())));
+    saved.after(tensors_);
+    return result;
+  }
+
+ private:
+  Arguments unpack() const {
+    Arguments arguments = numbers_;
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      if (at::Tensor tensor = tensors_[i].unpack(); tensor.defined()) {
+        arguments[i] = std::move(tensor);
+      }
+    }
+    return arguments;
+  }
+
+  Needs needs() const {
+    Needs needs;
+    for (size_t i = 0; i < num_outputs(); ++i) {
+      needs[i] = task_should_compute_output(i);
+    }
+    return needs;
+  }
+
+  const Derivatives& derivatives_;
+  std::vector<ag::SavedVariable> tensors_;
+  Arguments numbers_;
+  Needs complex_;
+};
+
+void set_tangents(const Derivatives& derivatives, Arguments arguments, const Tensors& results) {
+  Tensors tangents(arguments.size());
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (const auto tensor = tensor_or_undefined(arguments[i]); ag::isFwGradDefined(tensor)) {
+      tangents[i] = tensor._fw_grad(/*level=*/0);
+      arguments[i] = tensor._fw_primal(/*level=*/0);
+    }
+  }
+  if (std::ranges::none_of(tangents, &at::Tensor::defined)) {
+    return;
+  }
+  tangents = derivatives.jvp(tangents, arguments);
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (results[i].defined() && tangents[i].defined()) {
+      at::Tensor tangent = tangents[i].to(results[i].options());
+      if (!TORCH_GUARD_OR_FALSE(c10::sym_equals(tangent.sym_sizes(), results[i].sym_sizes()))) {
+        tangent = tangent.expand_as(results[i]).clone();
+      }
+      results[i]._set_fw_grad(tangent, /*level=*/0, /*is_inplace_op=*/false);
+    }
+  }
+}
+
+void redispatch(const c10::OperatorHandle& op, c10::DispatchKeySet keys, c10::Stack* stack) {
+  const at::AutoDispatchBelowADInplaceOrView guard;
+  op.redispatchBoxed(keys & c10::after_ADInplaceOrView_keyset, stack);
+}
+
+class Differentiable : public c10::OperatorKernel {
+ public:
+  explicit Differentiable(Derivatives derivatives) : derivatives_(std::move(derivatives)) {}
+
+  void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet keys, c10::Stack* stack) {
+    const auto given = torch::jit::last(*stack, op.schema().arguments().size());
+    if (std::ranges::none_of(
+            given, [](auto& a) { return a.isTensor() && needs_derivative(a.toTensor()); })) {
+      return redispatch(op, keys, stack);
+    }
+    TORCH_INTERNAL_ASSERT(given.size() <= kMaxArguments);
+    const Arguments arguments = given.vec();
+    redispatch(op, keys, stack);
+
+    Tensors results;
+    for (const c10::IValue& result : torch::jit::last(*stack, op.schema().returns().size())) {
+      results.push_back(tensor_or_undefined(result));
+    }
+    if (std::ranges::any_of(
+            arguments, [](auto& a) { return ag::compute_requires_grad(tensor_or_undefined(a)); })) {
+      ag::set_history(results, compat::make_node<Backward>(derivatives_, arguments));
+    }
+    set_tangents(derivatives_, arguments, results);
+  }
+
+ private:
+  const Derivatives derivatives_;
+};
+
+void bump_version(const c10::OperatorHandle& op, c10::DispatchKeySet keys, c10::Stack* stack) {
+  const c10::IValue& self = torch::jit::peek(*stack, 0, op.schema().arguments().size());
+  const Tensors targets = self.isTensor() ? Tensors{self.toTensor()} : self.toTensorVector();
+  for (const at::Tensor& target : targets) {
+    TORCH_CHECK(!target.is_inference() || c10::InferenceMode::is_enabled(), op.schema().name(),
+                ": self is an inference tensor, which cannot be updated outside inference mode");
+  }
+  redispatch(op, keys, stack);
+  for (const at::Tensor& target : targets) {
+    ag::impl::bump_version(target);
+  }
+}
+
+}  // namespace
+
+torch::CppFunction differentiable(Derivatives derivatives) {
+  return torch::dispatch(c10::DispatchKey::Autograd,
+                         torch::CppFunction::makeFromBoxedFunctor(
+                             std::make_unique<Differentiable>(std::move(derivatives))));
+}
+
+torch::CppFunction bumps_version() {
+  return torch::dispatch(c10::DispatchKey::ADInplaceOrView,
+                         torch::CppFunction::makeFromBoxedFunction<bump_version>());
+}
+
+bool needs_derivative(const at::Tensor& tensor) {
+  return tensor.defined() && ((tensor.requires_grad() && at::GradMode::is_enabled()) ||
+                              tensor._fw_grad(/*level=*/0).defined());
+}
+
+}  // namespace myops

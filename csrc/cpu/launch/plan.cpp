@@ -1,0 +1,281 @@
+#include "plan.h"
+
+#include <ATen/EmptyTensor.h>
+#include <ATen/TensorIterator.h>
+#include <torch/csrc/stable/ops.h>
+
+#include "memory.h"
+
+namespace myops {
+namespace {
+
+// This one runs inside torch. at::parallel_for is inlined here, where it would be silently serial
+// without OpenMP, and would use a second pool with another compiler's OpenMP.
+using torch::stable::parallel_for;
+
+using TensorRefs = c10::SmallVector<const at::Tensor*, kMaxOperands>;
+
+// Contiguous, also in the strides of dimensions of size 1, which steer TensorIterator's layout.
+bool is_row_major(at::IntArrayRef sizes, at::IntArrayRef strides) {
+  int64_t stride = 1;
+  for (size_t dim = sizes.size(); dim-- > 0; stride *= sizes[dim]) {
+    if (strides[dim] != stride) {
+      return false;
+    }
+  }
+  return true;
+}
+
+// The width of a table of which each tensor is the whole, one row or one element, where the first
+// is the whole. 0 if there is no such table.
+int64_t table_width(const TensorRefs& tensors) {
+  const at::IntArrayRef shape = tensors[0]->sizes();
+  const int64_t whole = tensors[0]->numel();
+  int64_t width = whole;
+  for (const at::Tensor* tensor : tensors) {
+    const at::IntArrayRef sizes = tensor->sizes();
+    if (sizes.size() > shape.size() || !std::equal(sizes.rbegin(), sizes.rend(), shape.rbegin()) ||
+        !is_row_major(sizes, tensor->strides())) {
+      return 0;
+    }
+    if (const int64_t count = tensor->numel(); count != 1 && count != whole) {
+      if (width != whole && width != count) {
+        return 0;
+      }
+      width = count;
+    }
+  }
+  return whole == 0 ? 0 : width;
+}
+
+// The outputs that exist come first, so that the loop writes in memory order.
+TensorRefs tensors_of(at::TensorList outputs, at::ArrayRef<Input> inputs) {
+  TensorRefs tensors;
+  for (const at::Tensor& output : outputs) {
+    if (output.defined()) {
+      tensors.push_back(&output);
+    }
+  }
+  for (const Input& input : inputs) {
+    if (input.tensor) {
+      tensors.push_back(input.tensor);
+    }
+  }
+  return tensors;
+}
+
+// It broadcasts, orders and coalesces the dimensions. With a dtype, it allocates a result too.
+at::TensorIterator iterate(const TensorRefs& tensors, std::optional<at::ScalarType> result = {}) {
+  at::TensorIteratorConfig config;
+  config.check_all_same_dtype(false).set_check_mem_overlap(false);
+  if (result) {
+    config.declare_static_dtype_and_device(*result, at::kCPU).add_owned_output(at::Tensor());
+  }
+  for (const at::Tensor* tensor : tensors) {
+    config.add_const_input(*tensor);
+  }
+  return config.build();
+}
+
+}  // namespace
+
+Plan::Plan(at::ArrayRef<Input> inputs, at::ScalarType dtype) {
+  const TensorRefs tensors = tensors_of({}, inputs);
+  if (const int64_t width = table_width(tensors)) {
+    outputs_.push_back(at::detail::empty_cpu(tensors[0]->sizes(), dtype));
+    plan_as_table(inputs, tensors[0]->numel(), width);
+  } else {
+    const at::TensorIterator iterator = iterate(tensors, dtype);
+    outputs_.push_back(iterator.output());
+    plan_by_iterator(inputs, iterator);
+  }
+  advise_huge_pages(outputs_[0]);
+}
+
+Plan::Plan(at::ArrayRef<Input> inputs, at::TensorList outputs)
+    : outputs_(outputs.begin(), outputs.end()) {
+  const TensorRefs tensors = tensors_of(outputs, inputs);
+  if (const int64_t width = table_width(tensors)) {
+    plan_as_table(inputs, tensors[0]->numel(), width);
+  } else {
+    plan_by_iterator(inputs, iterate(tensors));
+  }
+}
+
+// Building a TensorIterator takes longer than a small call's arithmetic.
+void Plan::plan_as_table(at::ArrayRef<Input> inputs, int64_t numel, int64_t width) {
+  numel_ = numel;
+  sizes_.push_back(width);
+  if (width != numel) {
+    sizes_.push_back(numel / width);
+  }
+  add_operands(inputs, [&](const at::Tensor& tensor, int) {
+    const int64_t step = tensor.numel() == 1 ? 0 : tensor.itemsize();
+    return std::array{step, tensor.numel() == numel ? step * width : 0};
+  });
+}
+
+void Plan::plan_by_iterator(at::ArrayRef<Input> inputs, const at::TensorIterator& iterator) {
+  numel_ = iterator.numel();
+  sizes_ = iterator.shape();
+  add_operands(inputs, [&](const at::Tensor&, int position) { return iterator.strides(position); });
+}
+
+// strides_of(tensor, position) takes the position in tensors_of's order.
+template <class StridesOf>
+void Plan::add_operands(at::ArrayRef<Input> inputs, StridesOf strides_of) {
+  const size_t count = inputs.size() + outputs_.size(), ndim = sizes_.size();
+  TORCH_INTERNAL_ASSERT(count <= kMaxOperands && (ndim <= kMaxDims || numel_ == 0));
+  operands_.resize(count);
+  strides_.resize(count * ndim);
+  int position = 0;
+  const auto set = [&](size_t k, const void* data, at::ScalarType dtype, Role role) {
+    operands_[k] = {const_cast<char*>(static_cast<const char*>(data)), nullptr, dtype,
+                    static_cast<uint8_t>(c10::elementSize(dtype)), role};
+  };
+  const auto set_tensor = [&](size_t k, const at::Tensor& tensor, Role role) {
+    // Only a write may ask for mutable data, which makes a copy-on-write tensor copy.
+    set(k, role == Role::Read ? tensor.const_data_ptr() : tensor.mutable_data_ptr(),
+        tensor.scalar_type(), role);
+    std::copy_n(strides_of(tensor, position++).begin(), ndim, strides_.begin() + k * ndim);
+  };
+  for (size_t k = inputs.size(); const at::Tensor& output : outputs_) {
+    if (output.defined()) {
+      set_tensor(k++, output, output.numel() == numel_ ? Role::Write : Role::Sum);
+    } else {
+      set(k++, nullptr, at::kByte, Role::Read);
+    }
+  }
+  for (size_t k = 0; const Input& input : inputs) {
+    if (input.tensor) {
+      set_tensor(k++, *input.tensor, Role::Read);
+    } else {
+      set(k++, input.number, input.dtype, Role::Read);
+    }
+  }
+  choose_split();
+}
+
+// The dimension with the most slices. The innermost is cut coarsely, to keep its vectors full.
+void Plan::choose_split() {
+  constexpr int64_t kInnerSlice = 1024;
+  for (int dim = 0; dim < std::ssize(sizes_); ++dim) {
+    const int64_t slice = dim == 0 ? kInnerSlice : 1, slices = (sizes_[dim] + slice - 1) / slice;
+    if (dim == 0 || slices >= slices_) {
+      split_ = dim;
+      slice_ = slice;
+      slices_ = slices;
+    }
+  }
+}
+
+Loop Plan::loop(const Task& task) const {
+  Loop loop;
+  loop.ndim = sizes_.size();
+  for (const Operand& operand : operands_) {
+    loop.operands[loop.count] = operand;
+    loop.operands[loop.count].strides = &strides_[loop.count * loop.ndim];
+    ++loop.count;
+  }
+  loop.compute = task.compute;
+  loop.parameters = task.parameters;
+  return loop;
+}
+
+void Plan::run_slices(const Task& task, Loop loop, int64_t begin, int64_t end) const {
+  if (begin < end) {
+    at::DimVector sizes = sizes_;
+    sizes[split_] = std::min(end * slice_, sizes_[split_]) - begin * slice_;
+    loop.sizes = sizes.data();
+    for (int k = 0; k < loop.count; ++k) {
+      loop.operands[k].data += begin * slice_ * loop.operands[k].strides[split_];
+    }
+    task.kernel.get()(loop);
+  }
+}
+
+void Plan::run(const Task& task) {
+  if (std::ranges::any_of(operands_, [](const Operand& o) { return o.role == Role::Sum; })) {
+    run_with_sums(task);
+  } else if (numel_ > task.grain) {
+    run_together(*this, task);
+  } else if (numel_ > 0) {
+    run_slices(task, loop(task), 0, slices_);
+  }
+}
+
+void Plan::run_together(at::ArrayRef<Plan> plans, at::ArrayRef<Task> tasks) {
+  int64_t total = 0;
+  for (const Plan& plan : plans) {
+    total += plan.numel_;
+  }
+  parallel_for(0, total, total ? tasks[0].grain : 1, [&](int64_t begin, int64_t end) {
+    for (size_t i = 0; i < plans.size() && end > 0; ++i) {
+      const Plan& plan = plans[i];
+      if (begin < plan.numel_ && plan.numel_ > 0) {
+        const auto slice_at = [&](int64_t element) {
+          const double share = double(std::clamp<int64_t>(element, 0, plan.numel_)) / plan.numel_;
+          return static_cast<int64_t>(share * plan.slices_);
+        };
+        plan.run_slices(tasks[i], plan.loop(tasks[i]), slice_at(begin), slice_at(end));
+      }
+      begin -= plan.numel_;
+      end -= plan.numel_;
+    }
+  });
+}
+
+// The work is cut into chunks by shape alone, so the sums do not depend on the thread count. They
+// are kept in float64, with a copy for each chunk where chunks would meet in them.
+void Plan::run_with_sums(const Task& task) {
+  const int first = operands_.size() - outputs_.size(), ndim = sizes_.size();
+  const auto is_sum = [&](int k) { return operands_[k].role == Role::Sum; };
+  const auto is_shared = [&](int k) { return is_sum(k) && strides_[k * ndim + split_] == 0; };
+
+  constexpr int64_t kMostChunks = 64;
+  constexpr int64_t kElementsPerSum = 32;  // keeps the copies far smaller than the input
+  int64_t chunks = std::min({kMostChunks, slices_, numel_ / (2 * task.grain)});
+  for (int k = first; k < std::ssize(operands_); ++k) {
+    if (is_shared(k) && numel_ > 0) {
+      chunks = std::min(chunks, numel_ / (kElementsPerSum * outputs_[k - first].numel()));
+    }
+  }
+  chunks = std::bit_floor(uint64_t(std::max<int64_t>(chunks, 1)));
+
+  std::array<at::Tensor, kMaxOperands> sums;
+  for (int k = first; k < std::ssize(operands_); ++k) {
+    if (is_sum(k)) {
+      Operand& operand = operands_[k];
+      sums[k] = at::detail::empty_cpu({is_shared(k) ? chunks : 1, outputs_[k - first].numel()},
+                                      at::kDouble);
+      sums[k].zero_();
+      for (int dim = 0; dim < ndim; ++dim) {
+        strides_[k * ndim + dim] = strides_[k * ndim + dim] / operand.itemsize * sizeof(double);
+      }
+      operand = {static_cast<char*>(sums[k].data_ptr()), nullptr, at::kDouble, sizeof(double),
+                 Role::Sum};
+    }
+  }
+  parallel_for(0, numel_ > 0 ? chunks : 0, 1, [&](int64_t begin, int64_t end) {
+    for (int64_t chunk = begin; chunk < end; ++chunk) {
+      Loop part = loop(task);
+      for (int k = first; k < part.count; ++k) {
+        part.operands[k].data += is_shared(k) ? chunk * sums[k].size(1) * sizeof(double) : 0;
+      }
+      run_slices(task, part, slices_ * chunk / chunks, slices_ * (chunk + 1) / chunks);
+    }
+  });
+  for (int k = first; k < std::ssize(operands_); ++k) {
+    if (is_sum(k)) {
+      // Not Tensor::sum, whose order of additions can follow the thread count.
+      const int64_t size = sums[k].size(1);
+      double* total = sums[k].data_ptr<double>();
+      for (int64_t copy = 1; copy < sums[k].size(0); ++copy) {
+        std::transform(total, total + size, total + copy * size, total, std::plus());
+      }
+      outputs_[k - first].copy_(sums[k][0].view(outputs_[k - first].sizes()));
+    }
+  }
+}
+
+}  // namespace myops

@@ -1,0 +1,67 @@
+// From tensors to kernel calls: broadcasting, the result's layout, threads and sums.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include "kernel_library.h"
+
+namespace at {
+struct TensorIterator;
+}
+
+namespace myops {
+
+struct Task {
+  const KernelRef& kernel;
+  at::ScalarType compute;
+  int64_t grain = 32768;  // the fewest elements that are worth a thread
+  const void* parameters = nullptr;
+};
+
+// A tensor, or a number that every element shares. It must outlive the plan.
+struct Input {
+  Input(const at::Tensor& tensor) : tensor(&tensor) {}
+  Input(const void* number, at::ScalarType dtype) : number(number), dtype(dtype) {}
+
+  const at::Tensor* tensor = nullptr;
+  const void* number = nullptr;
+  at::ScalarType dtype = at::ScalarType::Undefined;
+};
+
+class Plan {
+ public:
+  // Allocates one output, laid out as torch's elementwise operators lay out theirs.
+  Plan(at::ArrayRef<Input> inputs, at::ScalarType dtype);
+
+  // An undefined output is unwanted. One that is smaller than the inputs' broadcast shape must be
+  // contiguous, and receives sums.
+  Plan(at::ArrayRef<Input> inputs, at::TensorList outputs);
+
+  at::Tensor result() && { return std::move(outputs_[0]); }
+
+  void run(const Task& task);
+
+  // Runs plans without sums as one job, so that small ones keep every thread busy too.
+  static void run_together(at::ArrayRef<Plan> plans, at::ArrayRef<Task> tasks);
+
+ private:
+  void plan_as_table(at::ArrayRef<Input> inputs, int64_t numel, int64_t width);
+  void plan_by_iterator(at::ArrayRef<Input> inputs, const at::TensorIterator& iterator);
+  template <class StridesOf>
+  void add_operands(at::ArrayRef<Input> inputs, StridesOf strides_of);
+  void choose_split();
+  Loop loop(const Task& task) const;
+  void run_slices(const Task& task, Loop loop, int64_t begin, int64_t end) const;
+  void run_with_sums(const Task& task);
+
+  c10::SmallVector<at::Tensor, 3> outputs_;
+  c10::SmallVector<Operand, kMaxOperands> operands_;
+  c10::SmallVector<int64_t, 2 * kMaxOperands> strides_;  // operand by operand
+  at::DimVector sizes_;
+  int64_t numel_ = 0;
+  // Threads share out slices: runs of `slice_` indices of one dimension.
+  int split_ = 0;
+  int64_t slice_ = 1, slices_ = 1;
+};
+
+}  // namespace myops

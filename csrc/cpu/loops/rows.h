@@ -1,0 +1,81 @@
+// The shared loop of a kernel that is bound by memory, where a pass through a buffer would double
+// the cost. Rows that hold a register or more are read in place; the rest goes to for_each_block.
+#pragma once
+
+#include "blocks.h"
+#include "copy.h"
+#include "cpu/simd/vec.h"
+
+namespace myops {
+
+template <class T>
+constexpr ScalarType kDtype = torch::headeronly::CppTypeToScalarType<T>::value;
+
+// out = f(a, b, c), computed in T. The operands are read as A, B and C and written as A. Where c
+// is constant along a row, it stays in a register.
+template <class T, class A, class B, class C, auto f>
+class Ternary {
+ public:
+  static void run(const Loop& loop) {
+    const auto is_dense = [&]<class S>(int k, S) {
+      return loop.operands[k].dtype == kDtype<S> && loop.operands[k].strides[0] == sizeof(S);
+    };
+    const bool constant = loop.operands[2].strides[0] == 0;
+    if (loop.sizes[0] >= kLanes && !joins_rows(loop) && is_dense(0, A()) && is_dense(1, B()) &&
+        (constant || is_dense(2, C())) && is_dense(3, A())) {
+      return constant ? rows<true>(loop) : rows<false>(loop);
+    }
+    for_each_block(loop, {kDtype<A>, kDtype<B>, kDtype<C>, kDtype<A>}, kLanes,
+                   [](const Pointers& at, int64_t count) {
+                     if (count > 0) {
+                       row<false>(at[0], at[1], at[2], 0, at[3], count);
+                     }
+                   });
+  }
+
+ private:
+  static constexpr int kLanes = Vec<T, 1>::kSize;
+
+  template <bool Constant>
+  MYOPS_INLINE static void row(char* a, char* b, char* c, T constant, char* out, int64_t count) {
+    const auto at = [&]<int N>(int64_t i) MYOPS_INLINE_LAMBDA {
+      using V = Vec<T, N>;
+      return f(V::template load<A>(a, i), V::template load<B>(b, i),
+               Constant ? V(constant) : V::template load<C>(c, i));
+    };
+    // The last register overlaps the one before it. It is read first, since out may be a.
+    const int64_t last = count - kLanes;
+    auto tail = at.template operator()<1>(last);
+    int64_t i = 0;
+    for (; i + kLanes < last; i += 2 * kLanes) {
+      at.template operator()<2>(i).template store<A>(out, i);
+    }
+    if (i < last) {
+      at.template operator()<1>(i).template store<A>(out, i);
+    }
+    tail.template store<A>(out, last);
+  }
+
+  template <bool Constant>
+  static void rows(const Loop& loop) {
+    for_each_row<4>(loop,
+                    [count = loop.sizes[0], dtype = loop.operands[2].dtype](const Row<4>& at) {
+                      const T constant = Constant ? read(at[2], dtype) : 0;
+                      row<Constant>(at[0], at[1], at[2], constant, at[3], count);
+                    });
+  }
+
+  MYOPS_INLINE static T read(const char* data, ScalarType dtype) {
+    if (dtype == ScalarType::Double) {  // as a Python number is
+      return *reinterpret_cast<const double*>(data);
+    }
+    if (dtype == kDtype<C>) {
+      return *reinterpret_cast<const C*>(data);
+    }
+    T value;
+    convert(reinterpret_cast<char*>(&value), kDtype<T>, data, dtype, 1);
+    return value;
+  }
+};
+
+}  // namespace myops

@@ -1,0 +1,85 @@
+// Walks over a loop's outer dimensions.
+#pragma once
+
+#include <algorithm>
+
+#include "loop.h"
+
+namespace myops {
+
+using Pointers = std::array<char*, kMaxOperands>;
+
+// Moves to the next index of the dimensions from `first` outwards, as an odometer does. Returns
+// false after the last.
+inline bool advance(const Loop& loop, int first, int64_t* index, Pointers& at) {
+  for (int dim = first; dim < loop.ndim; ++dim) {
+    const bool wraps = ++index[dim] == loop.sizes[dim];
+    const int64_t steps = wraps ? 1 - loop.sizes[dim] : 1;
+    for (int k = 0; k < loop.count; ++k) {
+      at[k] += steps * loop.operands[k].strides[dim];
+    }
+    if (!wraps) {
+      return true;
+    }
+    index[dim] = 0;
+  }
+  return false;
+}
+
+// Calls f(pointers) at every index of the dimensions from `first` outwards.
+template <class F>
+void for_each_index(const Loop& loop, int first, F f) {
+  Pointers at;
+  for (int k = 0; k < loop.count; ++k) {
+    at[k] = loop.operands[k].data;
+  }
+  int64_t index[kMaxDims];
+  std::fill(index + first, index + loop.ndim, 0);
+  do {
+    f(at);
+  } while (advance(loop, first, index, at));
+}
+
+// The start of a row, in a loop of Count operands.
+template <int Count>
+struct Row {
+  static_assert(Count <= kMaxOperands);
+
+  std::array<char*, Count> at;
+  std::array<int64_t, Count> pitch;
+  int64_t following;  // the rows after this one that `pitch` reaches
+
+  char* operator[](int operand) const { return at[operand]; }
+
+  // That many rows on, or as far as `pitch` reaches.
+  Row ahead(int64_t rows) const {
+    rows = std::min(rows, following);
+    Row next = *this;
+    for (int k = 0; k < Count; ++k) {
+      next.at[k] += rows * pitch[k];
+    }
+    next.following -= rows;
+    return next;
+  }
+};
+
+// Calls f(row) for each row.
+template <int Count, class F>
+void for_each_row(const Loop& loop, F f) {
+  for_each_index(loop, std::min(loop.ndim, 2), [&loop, f](const Pointers& origin) {
+    Row<Count> row;
+    for (int k = 0; k < Count; ++k) {
+      row.at[k] = origin[k];
+      row.pitch[k] = loop.ndim > 1 ? loop.operands[k].strides[1] : 0;
+    }
+    for (row.following = loop.ndim > 1 ? loop.sizes[1] - 1 : 0; row.following >= 0;
+         --row.following) {
+      f(row);
+      for (int k = 0; k < Count; ++k) {
+        row.at[k] += row.pitch[k];
+      }
+    }
+  });
+}
+
+}  // namespace myops

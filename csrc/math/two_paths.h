@@ -1,0 +1,67 @@
+// A formula has two static functions of the same arguments. `general` holds for any input. `fast`
+// costs a third as much, and says in which lanes it holds.
+#pragma once
+
+#include <array>
+
+#include "format.h"
+
+namespace myops {
+
+// The bound on what a fast path needs to stay moderate: lambda, and exponents in base 2. It keeps
+// lambda times a logarithm's low part below 0.3, and every power and its square root far from
+// overflow.
+constexpr float kFastLimit = 75;
+
+template <class V, int Results>
+struct FastResults {
+  std::array<V, Results> values;
+  V squared_norm;  // of those quantities, so that one comparison checks them all
+
+  // Compared as bits, a NaN is too large as well.
+  static constexpr auto kLimit = FormatOf<V>::bits(kFastLimit * kFastLimit);
+
+  MYOPS_INLINE bool may_have_failed() const { return may_reach(squared_norm.bits(), kLimit); }
+  MYOPS_INLINE typename V::Mask failed() const { return squared_norm.bits() > kLimit; }
+};
+
+template <class V, class... Rest>
+MYOPS_INLINE V squared_norm(V first, Rest... rest) {
+  V sum = first * first;
+  ((sum = fma(rest, rest, sum)), ...);
+  return sum;
+}
+
+// Formula::fast where that holds, and Formula::general elsewhere. Each lane takes a path by its own
+// inputs, so its neighbours cannot change its bits.
+//
+// arguments() gives a struct whose member `self` is the data. It is called again for the general
+// path, which is rare, so that the arguments need not stay in registers.
+template <class Formula, class Arguments>
+MYOPS_INLINE auto evaluate(Arguments arguments) {
+  if constexpr (decltype(arguments().self)::kHasFma) {
+    auto fast = Formula::fast(arguments());
+    if (fast.may_have_failed()) [[unlikely]] {
+      auto self = arguments().self;
+      // A missing value gives NaN on either path.
+      if (auto failed = fast.failed() & (self == self); any(failed)) {
+        auto general = Formula::general(arguments());
+        for (int i = 0; i < std::ssize(general); ++i) {
+          fast.values[i] = where(failed, general[i], fast.values[i]);
+        }
+      }
+    }
+    return fast.values;
+  } else {
+    return Formula::general(arguments());
+  }
+}
+
+// The chain rule. A gradient of 0 stays 0 whatever the derivative is, so that a masked NaN cannot
+// poison a sum.
+template <class V>
+MYOPS_INLINE V chain(V grad, V derivative) {
+  return where(grad == 0, V(0), grad * derivative);
+}
+
+}  // namespace myops

@@ -1,0 +1,95 @@
+"""Exported models in ONNX Runtime."""
+
+import onnx
+import onnxruntime
+import pytest
+import torch
+from accuracy_inputs import box_cox_inputs, inv_box_cox_inputs
+from models import EveryOperator, ShapeFromData, rows
+from specs import assert_agrees, for_each_operator
+from torch import tensor
+from torch.testing import assert_close
+from torch.utils._pytree import tree_leaves
+
+import torch_ops
+
+
+class Function(torch.nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, *arguments):
+        return self.function(*arguments)
+
+
+def exported(model, arguments, dynamic_shapes=None):
+    program = torch.onnx.export(
+        model.eval(),
+        tuple(arguments),
+        dynamo=True,
+        dynamic_shapes=dynamic_shapes,
+        custom_translation_table=torch_ops.onnx.translation_table(),
+        verbose=False,
+    )
+    proto = program.model_proto
+    onnx.checker.check_model(proto, full_check=True)
+    assert {node.domain for node in proto.graph.node} <= {""}
+    session = onnxruntime.InferenceSession(proto.SerializeToString())
+
+    def run(*tensors):
+        feed = {i.name: t.numpy() for i, t in zip(session.get_inputs(), tensors, strict=True)}
+        return [tensor(result.view(result.dtype.name)) for result in session.run(None, feed)]
+
+    return run
+
+
+def test_a_model_with_a_dynamic_batch():
+    model = EveryOperator()
+    run = exported(model, [rows(4)], [{0: "batch"}])
+    for x in (rows(1), rows(300)):
+        assert_close(run(x), list(model(x)), rtol=1e-5, atol=1e-6)
+
+
+def test_a_shape_that_depends_on_data():
+    x = torch.randn(3, 1)
+    run = exported(ShapeFromData(), [x, tensor([2, 1, 4]), tensor([3, 1])])
+    assert_close(run(x, tensor([5, 3, 1]), tensor([1, 2]))[0], x.expand(5, 3, 2) * 2)
+
+
+@for_each_operator(lambda spec: not spec.mutates)
+def test_agrees_with_reference(spec):
+    def fits_numpy_and_onnx(arguments):
+        dtypes = [t.dtype for t in arguments if torch.is_tensor(t)]
+        return not any(dtype.is_complex or dtype == torch.bfloat16 for dtype in dtypes)
+
+    samples = list(filter(fits_numpy_and_onnx, spec.samples(60)))[:12]
+    tensors = [t.clone() for t in tree_leaves(samples) if torch.is_tensor(t)]
+
+    def function(*given):
+        given = iter(given)
+        return [spec.op(*[next(given) if torch.is_tensor(a) else a for a in s]) for s in samples]
+
+    results = exported(Function(function), tensors)(*tensors)
+    assert_agrees(spec, results, [spec.reference(*sample) for sample in samples])
+
+
+@pytest.mark.parametrize(("dtype", "rtol"), [(torch.float32, 1e-5), (torch.float64, 1e-12)])
+@pytest.mark.parametrize("name", ["box_cox", "inv_box_cox"])
+def test_transforms_on_hard_inputs(name, dtype, rtol):
+    cases = (box_cox_inputs if name == "box_cox" else inv_box_cox_inputs)(dtype, 500)
+    model = Function(lambda *arguments: getattr(torch_ops, name)(*arguments, eps=None))
+    run = exported(model, cases["ordinary"])
+    for case, arguments in cases.items():
+        (result,), atol = run(*arguments), torch.finfo(dtype).tiny
+        assert_close(result, model(*arguments), rtol=rtol, atol=atol, msg=f"{case}: {{}}".format)
+
+
+def test_constant_lambdas_survive_the_exporters_optimizer():
+    # It drops the addition of a constant near 0 and the product with one near 1.
+    def function(x):
+        pairs = [(0, 1e-9), (1e-8, 0), (1e-4, 1), (1.000001, 1e-9), (2.000002, 0)]
+        return [torch_ops.box_cox(x, *pair, eps=None) for pair in pairs]
+
+    x = tensor([1e-9, 0.7, 1.3, 1e9], dtype=torch.float64)
+    assert_close(exported(Function(function), [x])(x), function(x), rtol=1e-13, atol=0)

@@ -1,0 +1,46 @@
+"""No operator lacks a part, and each integration has taken up the parts that there are."""
+
+import dataclasses
+
+import pytest
+import torch
+from specs import SPECS
+from torch.distributed.tensor import DTensor
+
+import torch_ops
+import torch_ops.distributed
+from torch_ops._support.registry import RECORDS, Declined
+
+NAMES = {n for n in torch._C._dispatch_get_all_op_names() if n.startswith("myops::")}
+for_each_record = pytest.mark.parametrize("op", RECORDS, ids=str)
+
+
+def test_every_public_operator_has_a_spec():
+    assert {name for name in NAMES if "::_" not in name} == {spec.op.name() for spec in SPECS}
+
+
+def test_every_operator_has_a_record():
+    has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
+    composites = {name for name in NAMES if has_kernel(name, "CompositeImplicitAutograd")}
+    # The fit calls this one on plain CPU tensors alone.
+    assert NAMES - composites - {"myops::_box_cox_moments"} == {op.name() for op in RECORDS}
+
+
+@for_each_record
+def test_a_part_is_there_or_declined_for_a_reason(op):
+    for field in dataclasses.fields(RECORDS[op]):
+        part = getattr(RECORDS[op], field.name)
+        assert callable(part) or (field.name in ("sharding", "fusion") and part.reason)
+    assert torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), "Autograd")
+
+
+@for_each_record
+def test_the_integrations_read_the_record(op):
+    from torch._inductor import decomposition, lowering  # noqa: F401
+
+    record, dispatcher = RECORDS[op], DTensor._op_dispatcher
+    sharded = {*dispatcher.sharding_propagator.op_strategy_funcs, *dispatcher._custom_op_handlers}
+    assert (op in sharded) != isinstance(record.sharding, Declined)
+    assert (op in decomposition.decompositions) != isinstance(record.fusion, Declined)
+    if not (op._schema.is_mutable or op.name().endswith("_backward")):
+        assert op in torch_ops.onnx.translation_table()

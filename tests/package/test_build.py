@@ -1,0 +1,56 @@
+"""What setup.py says and labels, on a copy of it with sources that compile at once."""
+
+import json
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from helpers import ROOT, failure, run
+
+AS_RELEASE = "import runpy, torch; torch.__version__ = '{}'; runpy.run_path('setup.py')"
+
+
+@pytest.fixture
+def project(tmp_path):
+    shutil.copy(ROOT / "setup.py", tmp_path)
+    shutil.copytree(ROOT / "tools", tmp_path / "tools")
+    (tmp_path / "torch_ops" / "_lib").mkdir(parents=True)
+    for folder in ("ops", "cpu/kernels"):
+        (tmp_path / "csrc" / folder).mkdir(parents=True)
+        (tmp_path / "csrc" / folder / "mark.cpp").write_text("const char* mark = MARK;")
+    return tmp_path
+
+
+def build(release):
+    return [sys.executable, "-c", AS_RELEASE.format(release), "--quiet", "build_ext", "--inplace"]
+
+
+def test_an_old_release_is_refused_in_one_sentence(project):
+    message = failure(build("2.9.1+cpu"), project)
+    assert message == "torch_ops needs torch 2.11 or later, and this is torch 2.9.1.\n"
+
+
+def test_a_failure_on_a_new_release_begins_with_that(project):
+    message = failure(build("2.100.0.dev1"), project)
+    assert message.startswith("torch 2.100.0.dev1 is untested")
+    assert "MARK" in message
+
+
+@pytest.mark.parametrize("ninja", [True, False])
+def test_the_label_is_that_of_the_libraries(project, ninja):
+    tools, libraries = project / "bin", project / "torch_ops" / "_lib"
+    tools.mkdir()
+    for name in ("c++", "g++", "gcc", "as", "ld", "which", *["ninja"] * ninja):
+        folders = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+        (tools / name).symlink_to(shutil.which(name, path=folders))
+    for release in ("2.11.0", "2.16.0"):
+        env = {"PATH": str(tools), "TORCH_OPS_CXXFLAGS": f'-DMARK="for-{release}"'}
+        run(build(release), project, env)
+        assert json.loads((libraries / "build.json").read_text())["torch"] == release
+        assert {f"for-{release}".encode() in p.read_bytes() for p in libraries.glob("*.so")} == {
+            True
+        }
+    failure(build("2.12.0"), project, {"PATH": str(tools)})
+    assert not (libraries / "build.json").exists()

@@ -1,0 +1,59 @@
+"""The examples, and the Python in the README and the docs."""
+
+import re
+import sys
+
+import pytest
+import torch
+from helpers import LOOPBACK, ROOT, run, run_python
+from specs import SPECS
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def code_blocks(page):
+    return re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+@pytest.mark.parametrize("page", list(filter(code_blocks, PAGES)), ids=lambda page: page.name)
+def test_a_page_runs_from_top_to_bottom(page, tmp_path):
+    script = "import torch; torch.manual_seed(0)\n"
+    for block in code_blocks(page):
+        if block.startswith("# torchrun"):
+            (tmp_path / "ranks.py").write_text(block)
+            torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+            torchrun += ["--standalone", "--local-addr=127.0.0.1", "ranks.py"]
+            run(torchrun, cwd=tmp_path, env=LOOPBACK)
+        else:
+            script += block
+    run_python(script, cwd=tmp_path)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\(([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_documented_schemas_are_the_registered_ones():
+    (block,) = re.findall(r"```text\n(.*?)```", (ROOT / "docs/operators.md").read_text(), re.DOTALL)
+    documented = {str(torch._C.parse_schema(f"myops::{line}")) for line in block.splitlines()}
+    assert documented == {str(spec.op._schema) for spec in SPECS}
+
+
+def test_the_moving_average():
+    printed = run([sys.executable, ROOT / "examples" / "moving_average.py"])
+    assert printed.strip() == "exact 1.6323, float32 1.6323, bfloat16 1.0000"
+
+
+def test_the_demo():
+    printed = run([sys.executable, ROOT / "examples" / "demo.py"])
+    errors = re.findall(r"torch_ops .* error (\S+)", printed)
+    losses = re.findall(r"loss with the layer +(\S+)", printed)
+    assert [float(error) < 1e-6 for error in errors] == [True, True]
+    assert [float(loss) < 0.003 for loss in losses] == [True, True]
+
+
+def test_the_coefficients_are_those_of_their_generator():
+    generated = run([sys.executable, ROOT / "tools" / "coefficients.py"])
+    assert generated == (ROOT / "csrc" / "math" / "coefficients.h").read_text()

@@ -1,0 +1,1 @@
+"""The operators in torch's other tools. Each module reads the registry."""

@@ -1,0 +1,102 @@
+"""An ONNX value with as much of a tensor's interface as the portable definitions use."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from onnxscript import ir, opset18
+
+from .._support.registry import Record
+
+op: Any = opset18
+
+_NAMES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 bfloat16"
+_TO_ONNX = {getattr(torch, name): ir.DataType[name.upper()] for name in _NAMES.split()}
+_TO_ONNX |= {torch.float32: ir.DataType.FLOAT, torch.float64: ir.DataType.DOUBLE}
+_TO_TORCH: dict[Any, torch.dtype] = {onnx: dtype for dtype, onnx in _TO_ONNX.items()}
+
+# ONNX Runtime's Where lacks these dtypes, and each survives the round trip.
+_WHERE_IN = dict.fromkeys((torch.bool, torch.int8, torch.int16, torch.uint16), torch.int32)
+_WHERE_IN |= dict.fromkeys((torch.uint32, torch.uint64), torch.int64)
+_WHERE_IN |= {torch.bfloat16: torch.float32}
+
+
+def _unary(name: str) -> Callable[["Value"], "Value"]:
+    return lambda self: Value(getattr(op, name)(self.onnx), self.dtype, self.ndim)
+
+
+def _binary(name: str, *, swap: bool = False, compares: bool = False) -> Callable[..., "Value"]:
+    def method(self: "Value", other: Any) -> "Value":
+        other = constant(other, self.dtype)
+        a, b = (other, self) if swap else (self, other)
+        dtype = torch.bool if compares else self.dtype
+        return Value(getattr(op, name)(a.onnx, b.onnx), dtype, max(a.ndim, b.ndim))
+
+    return method
+
+
+class Value:
+    """A 0-dim value is held at shape [1]. As a scalar constant, the exporter's optimizer would
+    take it for 0 when it is below 1e-8, and for 1 when it is within 1e-5 of that.
+    """
+
+    def __init__(self, onnx: Any, dtype: torch.dtype, ndim: int) -> None:
+        self.onnx, self.dtype, self.ndim = onnx, dtype, ndim
+
+    @classmethod
+    def wrap(cls, argument: Any) -> Any:
+        if not isinstance(argument, ir.Value):
+            return argument
+        ndim = len(argument.shape or ())
+        return cls(
+            argument if ndim else op.Unsqueeze(argument, [0]), _TO_TORCH[argument.dtype], ndim
+        )
+
+    @classmethod
+    def call(cls, record: Record, *args: Any, **kwargs: Any) -> "Value":
+        """Run an operator's definition. Its fake gives the result's dtype."""
+        samples = [
+            torch.empty([1] * a.ndim, dtype=a.dtype, device="meta") if isinstance(a, cls) else a
+            for a in args
+        ]
+        return record.definition(*args, **kwargs).to(record.fake(*samples, **kwargs).dtype)
+
+    def unwrap(self) -> Any:
+        return self.onnx if self.ndim else op.Squeeze(self.onnx, [0])
+
+    abs, exp, log = _unary("Abs"), _unary("Exp"), _unary("Log")
+    pow = _binary("Pow")
+    __add__, __radd__ = _binary("Add"), _binary("Add", swap=True)
+    __sub__, __rsub__ = _binary("Sub"), _binary("Sub", swap=True)
+    __mul__, __rmul__ = _binary("Mul"), _binary("Mul", swap=True)
+    __truediv__, __rtruediv__ = _binary("Div"), _binary("Div", swap=True)
+    __lt__, __gt__ = _binary("Less", compares=True), _binary("Greater", compares=True)
+    __and__ = _binary("And")
+    __eq__ = _binary("Equal", compares=True)  # type: ignore[assignment]
+
+    def to(self, dtype: torch.dtype) -> "Value":
+        if dtype == self.dtype:
+            return self
+        return Value(op.Cast(self.onnx, to=_TO_ONNX[dtype]), dtype, self.ndim)
+
+    def unsqueeze(self, dim: int) -> "Value":
+        return Value(op.Unsqueeze(self.onnx, [dim]), self.dtype, self.ndim + 1)
+
+    def new_full(self, size: tuple[()], number: Any, dtype: torch.dtype) -> "Value":
+        return constant(number, dtype)
+
+    @classmethod
+    def __torch_function__(cls, function: Any, types: Any, args: Any, kwargs: Any = None) -> Any:
+        if function is not torch.where:
+            return NotImplemented
+        condition, *branches = args
+        dtype = next(branch.dtype for branch in branches if isinstance(branch, Value))
+        x, y = (constant(branch, dtype).to(_WHERE_IN.get(dtype, dtype)) for branch in branches)
+        ndim = max(condition.ndim, x.ndim, y.ndim)
+        return Value(op.Where(condition.onnx, x.onnx, y.onnx), x.dtype, ndim).to(dtype)
+
+
+def constant(number: Any, dtype: torch.dtype) -> Value:
+    if isinstance(number, Value):
+        return number.to(dtype)
+    return Value(op.Constant(value=ir.tensor([number], dtype=_TO_ONNX[dtype])), dtype, 0)

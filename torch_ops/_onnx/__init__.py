@@ -1,1 +1,0 @@
-"""Runs the portable definitions on the values of an ONNX graph."""

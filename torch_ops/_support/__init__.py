@@ -1,0 +1,1 @@
+"""What the operators share: their registry, checks, layouts, batching and arithmetic."""

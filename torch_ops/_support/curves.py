@@ -1,0 +1,91 @@
+"""What the curves share. A curve maps each element of `self`, with parameters that broadcast to it.
+
+Each has an operator `_<name>_backward(grad, *arguments, output_mask)`, which gives the gradients of
+the leading arguments.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from . import batching, checks, sharding
+from .layout import empty_result
+from .registry import Declined, Function, Record, register
+
+
+def result_dtype(self: Tensor) -> torch.dtype:
+    return self.dtype if self.dtype.is_floating_point else torch.get_default_dtype()
+
+
+def at_compute_dtype(self: Tensor, *parameters: Tensor) -> list[Tensor]:
+    dtype = checks.compute_dtype(result_dtype(self))
+    return [tensor.to(dtype) for tensor in (self, *parameters)]
+
+
+def register_curve(
+    name: str, definition: Function, partials: Function, check_keywords: Function = dict
+) -> None:
+    """Register the records of the operator and of its backward.
+
+    `partials` takes the arguments by position, and gives the derivatives at each element.
+    """
+    op = getattr(torch.ops.myops, name).default
+    backward_op = getattr(torch.ops.myops, f"_{name.lstrip('_')}_backward").default
+    names = [argument.name for argument in op._schema.arguments]
+
+    def fake(*arguments: Any, **keywords: Any) -> Tensor:
+        self = arguments[0]
+        tensors = {n: a for n, a in zip(names, arguments, strict=False) if isinstance(a, Tensor)}
+        device = checks.common_device(name, **tensors)
+        for label, tensor in tensors.items():
+            checks.check_real(name, label, tensor)
+            checks.check_broadcasts_to_self(name, label, tensor, self)
+        check_keywords(**keywords)
+        return empty_result(self.shape, list(tensors.values()), result_dtype(self), device)
+
+    def vmap(info: Any, dims: Sequence[batching.Dim], *arguments: Any, **keywords: Any) -> Any:
+        rank = fake(*batching.samples(arguments, dims), **keywords).ndim
+        self = batching.full_batch(arguments[0], dims[0], rank, info.batch_size)
+        pairs = zip(arguments[1:], dims[1:], strict=True)
+        return op(self, *(batching.batch_first(*pair, rank) for pair in pairs), **keywords), 0
+
+    def gradients(grad: Tensor, *arguments: Any) -> list[Tensor | None]:
+        *operands, mask = arguments
+        return [
+            torch.where(grad == 0, 0.0, grad * partial).expand_as(operands[0]).sum_to_size(of.shape)
+            if wanted
+            else None
+            for partial, of, wanted in zip(partials(*operands), operands, mask, strict=False)
+        ]
+
+    slower = Declined("the kernel is faster and more accurate than Inductor's code")
+    register(
+        Record(
+            fake=fake,
+            vmap=vmap,
+            definition=definition,
+            sharding=sharding.elementwise,
+            fusion=slower,
+        ),
+        op,
+    )
+    register(
+        Record(
+            fake=_backward_fake,
+            vmap=batching.fused_backward_rule(backward_op),
+            definition=gradients,
+            sharding=sharding.fused_backward,
+            fusion=slower,
+        ),
+        backward_op,
+    )
+
+
+def _backward_fake(grad: Tensor, self: Tensor, *arguments: Any) -> tuple[Tensor | None, ...]:
+    *parameters, mask = arguments
+    return torch.empty_like(self) if mask[0] else None, *(
+        parameter.new_empty(parameter.shape) if wanted else None
+        for parameter, wanted in zip(parameters, mask[1:], strict=False)
+    )
