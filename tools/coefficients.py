@@ -119,6 +119,9 @@ def print_coefficients(digits: int, exponent_bits: int, terms: list[int], ctype:
     print(f"template <>\nstruct Coefficients<{ctype}> {{")
     print("  // The high part is short, so its product with any exponent is exact.")
     print_split("kLn2", mpmath.log(2), digits - exponent_bits, ctype)
+    rest = ROUND[ctype](1 / mpmath.ln2 - ROUND[ctype](1 / mpmath.ln2))
+    print("  // What the rounded log2(e) falls short by.")
+    print(f"  static constexpr {ctype} kLog2eLo = {literal(rest, ctype)};")
     print_split("kTwelfth", mpf(1) / 12, digits, ctype)
     formula = "(2 atanh(w/2) - w - w^3/12) / w^5 in w^2"
     print_polynomial("kLogTail", formula, log_tail, 0, 0.118, terms[0], ctype)

@@ -4,7 +4,7 @@
 from ._loader import cpu_capability  # isort: skip
 
 from . import distributions, nn, onnx
-from ._fit import fit_box_cox
+from ._fit.lambdas import fit_box_cox, fit_yeo_johnson
 from ._integrations import inductor as _inductor
 from ._ops.box_cox import batch_box_cox, box_cox
 from ._ops.broadcast_args import broadcast_args
@@ -13,6 +13,7 @@ from ._ops.inv_box_cox import inv_box_cox
 from ._ops.lerp import lerp
 from ._ops.lerp_inplace import foreach_lerp_, lerp_
 from ._ops.select import select
+from ._ops.yeo_johnson import inv_yeo_johnson, yeo_johnson
 
 __version__ = "0.1.0"
 
@@ -24,13 +25,16 @@ __all__ = [
     "cpu_capability",
     "distributions",
     "fit_box_cox",
+    "fit_yeo_johnson",
     "foreach_lerp_",
     "inv_box_cox",
+    "inv_yeo_johnson",
     "lerp",
     "lerp_",
     "nn",
     "onnx",
     "select",
+    "yeo_johnson",
 ]
 
 _inductor.install()

@@ -18,6 +18,8 @@ RELEASE = tuple(map(int, torch.__version__.split(".")[:2]))
 
 INDUCTOR = "torch._inductor.lowering"
 
+InverseTransform: TypeAlias = torch.distributions.transforms._InverseTransform
+
 is_contiguous = is_contiguous_for_memory_format_or_false
 is_dense = is_non_overlapping_and_dense_or_false
 
@@ -43,6 +45,17 @@ def is_exporting() -> bool:
 
 def is_fake(tensor: torch.Tensor) -> bool:
     return isinstance(tensor, torch._subclasses.FakeTensor)
+
+
+def is_transformed(tensor: torch.Tensor) -> bool:
+    """Whether torch.func has wrapped the tensor, so that its values cannot steer Python."""
+    return torch._C._functorch.is_functorch_wrapped_tensor(tensor)
+
+
+def runs_while_tracing(function: Callable[..., None]) -> Callable[..., None]:
+    """`torch.compiler.assume_constant_result`, without its import of Dynamo."""
+    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    return function
 
 
 def inductor_fma(a: torch.Tensor, b: torch.Tensor, c: torch.Tensor) -> torch.Tensor:

@@ -165,9 +165,13 @@ class Differentiable : public c10::OperatorKernel {
 
   void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet keys, c10::Stack* stack) {
     const auto given = torch::jit::last(*stack, op.schema().arguments().size());
-    if (std::ranges::none_of(
-            given, [](auto& a) { return a.isTensor() && needs_derivative(a.toTensor()); })) {
+    const auto is_followed = [](auto& a) { return a.isTensor() && needs_derivative(a.toTensor()); };
+    if (std::ranges::none_of(given, is_followed)) {
       return redispatch(op, keys, stack);
+    }
+    if (std::ranges::any_of(given.slice(derivatives_.reads.size()), is_followed)) {
+      const std::string expanded = op.schema().name() + "_expanded";
+      return c10::Dispatcher::singleton().findSchemaOrThrow(expanded.c_str(), "").callBoxed(stack);
     }
     TORCH_INTERNAL_ASSERT(given.size() <= kMaxArguments);
     const Arguments arguments = given.vec();

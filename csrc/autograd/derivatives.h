@@ -32,8 +32,10 @@ struct Derivatives {
   std::function<Tensors(const Tensors& tangents, const Arguments&)> jvp;
 };
 
-// The Autograd kernel of a functional operator.
-torch::CppFunction differentiable(Derivatives derivatives);
+// The Autograd kernel of a functional operator. `reads` may cover only the leading arguments, or
+// none. A call that needs a derivative by a later one runs `<name>_expanded`, which the Python
+// package defines in differentiable operators.
+torch::CppFunction differentiable(Derivatives derivatives = {});
 
 // The ADInplaceOrView kernel of an operator that writes to its first argument.
 torch::CppFunction bumps_version();

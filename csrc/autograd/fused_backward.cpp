@@ -22,7 +22,8 @@ Tensors FusedBackward::operator()(const at::Tensor& grad, const Arguments& argum
   c10::Stack stack = {grad};
   stack.insert(stack.end(), arguments.begin(), arguments.end());
   stack.emplace_back(std::move(mask));
-  c10::Dispatcher::singleton().findSchemaOrThrow(name_, "").callBoxed(stack);
+  const std::string name = std::string("myops::") + name_;
+  c10::Dispatcher::singleton().findSchemaOrThrow(name.c_str(), "").callBoxed(stack);
   Tensors gradients(count_);
   std::ranges::transform(stack, gradients.begin(), tensor_or_undefined);
   return gradients;
@@ -32,7 +33,10 @@ at::Tensor FusedBackward::partial(size_t index, Arguments arguments,
                                   const at::Tensor& vector) const {
   // At self's shape and the compute dtype, the argument's gradient is neither summed nor rounded.
   const at::Tensor self = arguments[0].toTensor();
-  at::Tensor argument = at_compute_dtype(arguments[index].toTensor(), self);
+  at::Tensor argument = arguments[index].toTensor();
+  if (argument.scalar_type() != at::kDouble) {
+    argument = at_compute_dtype(argument, self);
+  }
   if (argument.dim() == 0) {
     // It may stand for a number. This gives it self's device and subclass, with no transfer.
     argument = self.new_zeros({}, argument.scalar_type()).add(argument);

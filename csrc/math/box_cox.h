@@ -7,23 +7,44 @@
 
 namespace myops {
 
-// Where the transform or its inverse is evaluated.
-template <class V>
+// Where the transform or its inverse is evaluated. With SplitLambda, lambda has a low part.
+template <class V, bool SplitLambda = false>
 struct BoxCoxPoint {
   V self, lambda, shift;
   typename V::Scalar eps;  // -inf for no clamp
+  V lambda_lo = 0;
+
+  // sum + lambda_lo * factor
+  MYOPS_INLINE V add_low(V factor, V sum) const {
+    if constexpr (SplitLambda) {
+      return fma(lambda_lo, factor, sum);
+    } else {
+      return sum;
+    }
+  }
+
+  // x / lambda, where that is finite and lambda is far from underflow.
+  MYOPS_INLINE V over_lambda(V x) const {
+    if constexpr (SplitLambda) {
+      V inverse = 1 / lambda, quotient = x * inverse;
+      V remainder = add_low(-quotient, -product_error(quotient, lambda, x));
+      return fma(remainder, inverse, quotient);
+    } else {
+      return x / lambda;
+    }
+  }
 };
 
 // Whether self + shift < eps, the sum taken exactly.
-template <class V>
-MYOPS_INLINE typename V::Mask is_clamped(BoxCoxPoint<V> p) {
+template <class V, bool S>
+MYOPS_INLINE typename V::Mask is_clamped(BoxCoxPoint<V, S> p) {
   auto t = positive_two_sum(p.self, p.shift);
   return (t.hi < p.eps) | (t.lo < p.eps - t.hi);
 }
 
 // log t, for any input.
-template <class V>
-MYOPS_INLINE Split<V> log_of_base(BoxCoxPoint<V> p) {
+template <class V, bool S>
+MYOPS_INLINE Split<V> log_of_base(BoxCoxPoint<V, S> p) {
   auto clamped = is_clamped(p);
   auto t = positive_two_sum(p.self, p.shift);
   V exponent = 0;
@@ -41,6 +62,22 @@ MYOPS_INLINE Split<V> exponent_of(V power, Split<V> u) {
   auto z = multiply(power, u);
   auto zero = power == 0;
   return {where(zero, V(0), z.hi), where(zero, V(0), z.lo)};
+}
+
+template <class V>
+MYOPS_INLINE Split<V> exponent_of(Split<V> power, Split<V> u) {
+  auto z = exponent_of(power.hi, u);
+  return {z.hi, where(power.hi == 0, V(0), fma(power.lo, u.hi, z.lo))};
+}
+
+// The exponent of t^lambda.
+template <class V, bool S>
+MYOPS_INLINE Split<V> exponent_of(BoxCoxPoint<V, S> p, Split<V> u) {
+  if constexpr (S) {
+    return exponent_of(Split<V>{p.lambda, p.lambda_lo}, u);
+  } else {
+    return exponent_of(p.lambda, u);
+  }
 }
 
 // (e^z - 1) / lambda, for any z = lambda u.
@@ -74,7 +111,8 @@ struct FastPower {
   Exp2<V> value;
   V squared_norm;
 
-  MYOPS_INLINE static FastPower at(BoxCoxPoint<V> p) {
+  template <bool S>
+  MYOPS_INLINE static FastPower at(BoxCoxPoint<V, S> p) {
     // Fast2Sum, where the second `max` clamps the exact sum.
     V t = max(V(p.eps), p.self + p.shift);
     V t_lo = max(min(p.self, p.shift) - (t - max(p.self, p.shift)), p.eps - t);
@@ -84,30 +122,35 @@ struct FastPower {
     V z = p.lambda * log.hi;
     auto large = z * z > kLarge * kLarge;
     Rounded n(where(large, z, 0));
-    Exp2 value(n, fma(p.lambda, log.lo, fma(p.lambda, log.hi, -n.value)));
+    Exp2 value(n, fma(p.lambda, log.lo, p.add_low(log.hi, fma(p.lambda, log.hi, -n.value))));
     return {t, log.hi + log.lo, large, value, myops::squared_norm(z, p.lambda, reduced.whole)};
   }
 };
 
 // Within 4 ULP for any input.
 struct BoxCox {
-  template <class V>
-  MYOPS_INLINE static FastResults<V, 1> fast(BoxCoxPoint<V> p) {
+  template <class V, bool S>
+  MYOPS_INLINE static FastResults<V, 1> fast(BoxCoxPoint<V, S> p) {
     auto [t, u, large, power, norm] = FastPower<V>::at(p);
-    return {{where(large, power.minus(1) / p.lambda, u * power.slope)}, norm};
+    return {{where(large, p.over_lambda(power.minus(1)), u * power.slope)}, norm};
   }
 
-  template <class V>
-  [[gnu::noinline]] static std::array<V, 1> general(BoxCoxPoint<V> p) {
+  template <class V, bool S>
+  [[gnu::noinline]] static std::array<V, 1> general(BoxCoxPoint<V, S> p) {
     auto u = log_of_base(p);
-    return {box_cox_of_log(Exp(exponent_of(p.lambda, u)), p.lambda, u)};
+    Exp e(exponent_of(p, u));
+    V y = box_cox_of_log(e, p.lambda, u);
+    if constexpr (S) {  // so far it has been divided by the high part alone
+      y = where(e.small | (abs(y) == FormatOf<V>::kInf), y, p.add_low(-y / p.lambda, y));
+    }
+    return {y};
   }
 };
 
 // The derivatives by t and by lambda, within 1e-5 in float32.
 struct BoxCoxPartials {
-  template <class V>
-  MYOPS_INLINE static FastResults<V, 2> fast(BoxCoxPoint<V> p) {
+  template <class V, bool S>
+  MYOPS_INLINE static FastResults<V, 2> fast(BoxCoxPoint<V, S> p) {
     constexpr auto ln2 = std::numbers::ln2_v<typename V::Scalar>;
     auto [t, u, large, power, norm] = FastPower<V>::at(p);
     V z = p.lambda * u * ln2, value = power.minus(0);
@@ -116,14 +159,14 @@ struct BoxCoxPartials {
     return {{value / t, where(large, far, near)}, norm};
   }
 
-  template <class V>
-  [[gnu::noinline]] static std::array<V, 2> general(BoxCoxPoint<V> p) {
+  template <class V, bool S>
+  [[gnu::noinline]] static std::array<V, 2> general(BoxCoxPoint<V, S> p) {
     auto u = log_of_base(p);
     // t^(lambda - 1) gets an exponential of its own, since t^lambda / t can overflow early.
     auto power = two_sum(p.lambda, V(-1));
-    auto z = exponent_of(power.hi, u);
-    z.lo = where(power.hi == 0, V(0), fma(power.lo, u.hi, z.lo));
-    return {Exp(z).value(), box_cox_by_lambda(Exp(exponent_of(p.lambda, u)), p.lambda, u)};
+    power.lo = p.add_low(1, power.lo);
+    return {Exp(exponent_of(power, u)).value(),
+            box_cox_by_lambda(Exp(exponent_of(p, u)), p.lambda, u)};
   }
 };
 

@@ -12,6 +12,8 @@ struct Coefficients<float> {
   // The high part is short, so its product with any exponent is exact.
   static constexpr float kLn2Hi = 0x1.62e4p-1f;
   static constexpr float kLn2Lo = 0x1.7f7d1cp-20f;
+  // What the rounded log2(e) falls short by.
+  static constexpr float kLog2eLo = 0x1.4ae0cp-26f;
   static constexpr float kTwelfthHi = 0x1.555556p-4f;
   static constexpr float kTwelfthLo = -0x1.555556p-29f;
   // (2 atanh(w/2) - w - w^3/12) / w^5 in w^2 on [0, 0.118], within 4.7e-09.
@@ -36,6 +38,8 @@ struct Coefficients<double> {
   // The high part is short, so its product with any exponent is exact.
   static constexpr double kLn2Hi = 0x1.62e42fefa4p-1;
   static constexpr double kLn2Lo = -0x1.8432a1b0e2634p-43;
+  // What the rounded log2(e) falls short by.
+  static constexpr double kLog2eLo = 0x1.777d0ffda0d24p-56;
   static constexpr double kTwelfthHi = 0x1.5555555555555p-4;
   static constexpr double kTwelfthLo = 0x1.5555555555555p-58;
   // (2 atanh(w/2) - w - w^3/12) / w^5 in w^2 on [0, 0.118], within 6.9e-19.

@@ -48,8 +48,11 @@ MYOPS_INLINE Split<V> halves(V x) {
   return {high, x - high};
 }
 
+// A caller's promise that a factor is far from overflow, which saves a check where there is no FMA.
+enum class Factor { Any, Moderate };
+
 // a * b - product, where product is within a few ULP of a * b.
-template <class V>
+template <Factor A = Factor::Any, class V>
 MYOPS_INLINE V product_error(V a, V b, V product) {
   if constexpr (V::kHasFma) {
     return fma(a, b, -product);
@@ -57,7 +60,7 @@ MYOPS_INLINE V product_error(V a, V b, V product) {
     using F = FormatOf<V>;
     // Beside a huge a, b can be so tiny that its low half would be flushed to zero. Then a hands
     // some of its exponent over.
-    if (auto huge = abs(a) > F::pow2(F::kBias / 2); any(huge)) [[unlikely]] {
+    if (auto huge = abs(a) > F::pow2(F::kBias / 2); A == Factor::Any && any(huge)) [[unlikely]] {
       V scale = where(huge & (abs(b) < 1), V(F::pow2(F::digits)), 1);
       a = a / scale;
       b = b * scale;
@@ -70,16 +73,16 @@ MYOPS_INLINE V product_error(V a, V b, V product) {
 }
 
 // TwoProduct.
-template <class V>
+template <Factor A = Factor::Any, class V>
 MYOPS_INLINE Split<V> two_product(V a, V b) {
   V product = a * b;
-  return {product, product_error(a, b, product)};
+  return {product, product_error<A>(a, b, product)};
 }
 
 // Not exact: a * b.lo is rounded.
-template <class V>
+template <Factor A = Factor::Any, class V>
 MYOPS_INLINE Split<V> multiply(V a, Split<V> b) {
-  auto product = two_product(a, b.hi);
+  auto product = two_product<A>(a, b.hi);
   return {product.hi, fma(a, b.lo, product.lo)};
 }
 

@@ -34,6 +34,18 @@ struct Format : std::numeric_limits<T> {
 template <class V>
 using FormatOf = Format<typename V::Scalar>;
 
+// x, with its sign reversed in the lanes of the mask.
+template <class V>
+MYOPS_INLINE V negate_if(typename V::Mask mask, V x) {
+  return where(mask, -x, x);
+}
+
+// For a magnitude whose own sign bit is clear.
+template <class V>
+MYOPS_INLINE V with_sign_of(V x, V magnitude) {
+  return V::from_bits(magnitude.bits() | (x.bits() & FormatOf<V>::bits(-0.0f)));
+}
+
 // By Horner's rule, from coefficients that start at the lowest order.
 template <class V, class T, int Terms>
 MYOPS_INLINE V polynomial(V x, const T (&c)[Terms]) {

@@ -18,9 +18,11 @@ struct InverseLogs {
   Split<V> base;
   Split<V> v;  // log t, which is base / lambda
 
-  MYOPS_INLINE explicit InverseLogs(BoxCoxPoint<V> p) {
+  template <bool S>
+  MYOPS_INLINE explicit InverseLogs(BoxCoxPoint<V, S> p) {
     V y = p.self, lambda = p.lambda;
     auto product = two_product(lambda, y);
+    product.lo = p.add_low(y, product.lo);
     auto negligible = (abs(product.hi) < kNegligible<typename V::Scalar>) | (lambda == 0);
     V one = 1, exponent = 0;
     if (auto huge = product.hi > F::pow2(F::kSafe); any(huge)) [[unlikely]] {
@@ -28,6 +30,7 @@ struct InverseLogs {
       constexpr int binades = F::max_exponent / 2 + 1;
       V scale = where(huge, V(F::pow2(-binades)), 1);
       product = two_product(lambda * scale, y * scale);
+      product.lo = p.add_low(y * scale * scale, product.lo);
       one = where(huge, V(0), 1);
       exponent = where(huge, V(2 * binades), 0);
     }
@@ -42,27 +45,33 @@ struct InverseLogs {
     base = log(sum, exponent, where(cancels, V(0), product.lo));
 
     V inverse = 1 / lambda, quotient = base.hi * inverse;
-    V correction = (base.lo - product_error(quotient, lambda, base.hi)) * inverse;
+    V correction =
+        p.add_low(-quotient, base.lo - product_error(quotient, lambda, base.hi)) * inverse;
     v = {where(negligible, y, quotient), where(negligible, V(0), correction)};
     base = {where(negligible, V(0), base.hi), where(negligible, V(0), base.lo)};
   }
 };
 
-// Within 4 ULP for any input: of the result with a shift of 0 or 1, and otherwise of the larger of
-// the result and the shift.
-struct InvBoxCox {
+// t on the fast path: for a positive base, and lambda, log2 base and log2 t within kFastLimit.
+template <class V>
+struct FastRoot {
   // Nearer to the end of the range, the product's rounding error is no small part of the base.
   static constexpr float kLeastBase = 0x1p-13f;
   // log.lo alone has a rounding error. Divided by lambda, it may be this much of log2 t.
   static constexpr float kGreatestLowPart = 0.5f;
 
-  template <class V>
-  MYOPS_INLINE static FastResults<V, 1> fast(BoxCoxPoint<V> p) {
+  V base, log2_base, log2_t, inverse_lambda;
+  Exp2<V> t;
+  V squared_norm;
+
+  template <bool S>
+  MYOPS_INLINE static FastRoot at(BoxCoxPoint<V, S> p) {
     using T = typename V::Scalar;
     using F = Format<T>;
     // The nudge is too small to change the result, and spares lambda 0 a case of its own.
     V y = p.self, lambda = p.lambda + kNegligible<T>;
     auto product = two_product(lambda, y);
+    product.lo = p.add_low(y, product.lo);
     auto base = positive_two_sum(V(1), product.hi);
     Log2Reduction reduced(base.hi);
     auto log = reduced.log2(fast_two_sum(reduced.r, base.lo * reduced.scale), product.lo);
@@ -70,19 +79,29 @@ struct InvBoxCox {
     // log2 t = n + fraction, where the quotient's remainder joins the fraction.
     V inverse = 1 / lambda, v = (log.hi + log.lo) * inverse;
     Rounded n(v);
-    V fraction = fma(fma(-v, lambda, log.hi) + log.lo, inverse, v - n.value);
+    V fraction = fma(p.add_low(-v, fma(-v, lambda, log.hi) + log.lo), inverse, v - n.value);
     auto underflows = abs(product.hi) < F::pow2(-F::kSafe);
     Exp2 t(n, where(underflows, y * std::numbers::log2e_v<T>, fraction));
 
     V low_part = log.lo * inverse * (kFastLimit / kGreatestLowPart);
     V nearness = reduced.scale * (kFastLimit * kLeastBase);  // the scale is about 1 / base
-    V norm = squared_norm(lambda, reduced.whole, n.value, low_part, nearness);
+    V norm = myops::squared_norm(lambda, reduced.whole, n.value, low_part, nearness);
     auto in_range = base.hi > 0;
-    return {{max(p.eps - p.shift, t.minus(p.shift))}, where(in_range, norm, F::kInf)};
+    return {base.hi + product.lo, log.hi + log.lo, v, inverse, t, where(in_range, norm, F::kInf)};
+  }
+};
+
+// Within 4 ULP for any input: of the result with a shift of 0 or 1, and otherwise of the larger of
+// the result and the shift.
+struct InvBoxCox {
+  template <class V, bool S>
+  MYOPS_INLINE static FastResults<V, 1> fast(BoxCoxPoint<V, S> p) {
+    auto root = FastRoot<V>::at(p);
+    return {{max(p.eps - p.shift, root.t.minus(p.shift))}, root.squared_norm};
   }
 
-  template <class V>
-  [[gnu::noinline]] static std::array<V, 1> general(BoxCoxPoint<V> p) {
+  template <class V, bool S>
+  [[gnu::noinline]] static std::array<V, 1> general(BoxCoxPoint<V, S> p) {
     using F = FormatOf<V>;
     Exp<V> e(InverseLogs<V>(p).v);
     V shift = p.shift, scale = e.safe_scale(), fraction = e.fraction();
@@ -99,34 +118,48 @@ struct InvBoxCox {
   }
 };
 
-// The derivatives for any input, within 1e-5 in float32.
-template <class V>
+// The derivatives by self, lambda and shift, within 1e-5 in float32. With L the log of the base,
+// the first is t / base and the second is -t (log t)^2 (L - 1 + e^-L) / L^2. Both are 0 where the
+// result is clamped or past the end of the range.
 struct InvBoxCoxPartials {
-  using F = FormatOf<V>;
-  using C = Coefficients<typename V::Scalar>;
+  // For |L| < log 2, where the sum would cancel.
+  template <class V>
+  MYOPS_INLINE static V by_lambda_near(V t, V log_t, V log_base) {
+    return -t * (log_t * log_t * polynomial(-log_base, Coefficients<typename V::Scalar>::kExpTail));
+  }
 
-  V by_self, by_lambda;
-  typename V::Mask flat;      // there the result is an end of the range, and those two are 0
-  typename V::Mask infinite;  // there the shift does not move it either
+  template <class V, bool S>
+  MYOPS_INLINE static FastResults<V, 3> fast(BoxCoxPoint<V, S> p) {
+    constexpr auto ln2 = std::numbers::ln2_v<typename V::Scalar>;
+    auto [base, log2_base, log2_t, inverse, power, norm] = FastRoot<V>::at(p);
+    V t = power.minus(0), by_self = t / base, log_base = log2_base * ln2;
+    V far = fma(t, 1 - log_base, -by_self) * inverse * inverse;
+    V by_lambda = where(abs(log2_base) < 1, by_lambda_near(t, log2_t * ln2, log_base), far);
+    auto flat = t < p.eps;
+    return {{where(flat, V(0), by_self), where(flat, V(0), by_lambda), V(-1)}, norm};
+  }
 
-  MYOPS_INLINE explicit InvBoxCoxPartials(BoxCoxPoint<V> p) {
-    auto [base, v] = InverseLogs(p);
+  template <class V, bool S>
+  [[gnu::noinline]] static std::array<V, 3> general(BoxCoxPoint<V, S> p) {
+    using F = FormatOf<V>;
+    auto [base, v] = InverseLogs<V>(p);
     V t = Exp(v).value();
     auto past_end = (base.hi == -F::kInf) & (V(p.eps) > -F::kInf);
-    flat = past_end | (t < p.eps);
-    infinite = past_end & (p.lambda < 0);
+    auto flat = past_end | (t < p.eps);
 
-    // t / (1 + lambda y). At lambda 1 it is 1 even where both are infinite or 0.
+    // t / base gets an exponential of its own. At lambda 1 it is 1 even where both are infinite or
+    // 0.
     auto exponent = two_sum(v.hi, -base.hi);
     exponent.hi = where(abs(v.hi) == F::kInf, (1 - p.lambda) * v.hi, exponent.hi);
-    by_self = where((p.lambda == 1) & (v.hi == v.hi), V(1),
-                    Exp<V>({exponent.hi, exponent.lo + (v.lo - base.lo)}).value());
+    V by_self = where((p.lambda == 1) & (v.hi == v.hi), V(1),
+                      Exp<V>({exponent.hi, exponent.lo + (v.lo - base.lo)}).value());
 
-    // -t v^2 (L - 1 + e^-L) / L^2, where L is the log of the base.
-    V near = t * (v.hi * v.hi * polynomial(-base.hi, C::kExpTail));
     V inverse = 1 / p.lambda;
-    V far = where(by_self == F::kInf, by_self, fma(t, base.hi - 1, by_self)) * inverse * inverse;
-    by_lambda = -where(t == 0, V(0), where(abs(base.hi) < C::kLn2Hi, near, far));
+    V far = -where(by_self == F::kInf, by_self, fma(t, base.hi - 1, by_self)) * inverse * inverse;
+    auto near = abs(base.hi) < std::numbers::ln2_v<typename V::Scalar>;
+    V by_lambda = where(near, by_lambda_near(t, v.hi, base.hi), far);
+    return {where(flat, V(0), by_self), where(flat | (t == 0), V(0), by_lambda),
+            where(past_end & (p.lambda < 0), V(0), -1)};
   }
 };
 

@@ -38,14 +38,15 @@ MYOPS_INLINE Split<V> log(Split<V> t, V exponent = 0, V extra = kNothing) {
   auto d = fast_two_sum(V(1), f.hi * 0.5f);
   V inverse = 1 / d.hi;
   V w = f.hi * inverse;
-  V w_lo = fma(-w, fma(f_lo, 0.5f, d.lo), f_lo - product_error(w, d.hi, f.hi)) * inverse;
+  V w_lo = fma(-w, fma(f_lo, 0.5f, d.lo), f_lo - product_error<Factor::Moderate>(w, d.hi, f.hi)) *
+           inverse;
 
   // 2 atanh(w / 2) = w + w^3 c. The second term is up to 1% of the sum, so it too is split.
-  auto square = two_product(w, w);
-  auto cube = multiply(w, square);
+  auto square = two_product<Factor::Moderate>(w, w);
+  auto cube = multiply<Factor::Moderate>(w, square);
   auto c = fast_two_sum(V(C::kTwelfthHi),
                         fma(square.hi, polynomial(square.hi, C::kLogTail), C::kTwelfthLo));
-  auto term = multiply(c.hi, cube);
+  auto term = multiply<Factor::Moderate>(c.hi, cube);
   // w_lo counts times the derivative, 1 / (1 - w^2 / 4).
   V slope = fma(square.hi, fma(square.hi, T(1) / 16, T(1) / 4), 1);
   V lo = fma(k, C::kLn2Lo, fma(w_lo, slope, fma(cube.hi, c.lo, term.lo)));

@@ -57,11 +57,11 @@ MYOPS_INLINE auto evaluate(Arguments arguments) {
   }
 }
 
-// The chain rule. A gradient of 0 stays 0 whatever the derivative is, so that a masked NaN cannot
-// poison a sum.
+// The chain rule. If either factor is 0, so is the product: neither a masked NaN nor the infinite
+// loss of a result that cannot move may poison a sum.
 template <class V>
 MYOPS_INLINE V chain(V grad, V derivative) {
-  return where(grad == 0, V(0), grad * derivative);
+  return where((grad == 0) | (derivative == 0), V(0), grad * derivative);
 }
 
 }  // namespace myops

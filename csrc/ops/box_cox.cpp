@@ -6,16 +6,8 @@
 namespace myops {
 namespace {
 
-// The two operators differ only in their kernels.
-struct Direction {
-  const char *name, *backward_name;
-  KernelRef kernel, backward_kernel;
-};
-
-constinit const Direction kForward = {"box_cox", "_box_cox_backward", KernelRef("box_cox"),
-                                      KernelRef("box_cox_backward")};
-constinit const Direction kInverse = {"inv_box_cox", "_inv_box_cox_backward",
-                                      KernelRef("inv_box_cox"), KernelRef("inv_box_cox_backward")};
+constinit const CurveKernels kForward = {"box_cox", "_box_cox_backward"};
+constinit const CurveKernels kInverse = {"inv_box_cox", "_inv_box_cox_backward"};
 
 // Returns the result's dtype.
 ScalarType check(std::string_view op, const Tensor& self, const Tensor& lambda1,
@@ -32,23 +24,23 @@ Input shift(const OptionalTensor& lambda2) {
   return lambda2 ? Input(*lambda2) : Input(&kZero, at::kFloat);
 }
 
-template <const Direction& D>
+template <const CurveKernels& K>
 Tensor forward_cpu(const Tensor& self, const Tensor& lambda1, const OptionalTensor& lambda2,
                    std::optional<double> eps) {
-  const ScalarType dtype = check(D.name, self, lambda1, lambda2, eps);
+  const ScalarType dtype = check(K.name, self, lambda1, lambda2, eps);
   const BoxCoxParameters parameters = {eps.value_or(-INFINITY)};
   Plan plan({self, lambda1, shift(lambda2)}, dtype);
-  plan.run(curve_task(D.kernel, dtype, &parameters));
+  plan.run(curve_task(K.forward, self, dtype, &parameters));
   return std::move(plan).result();
 }
 
-template <const Direction& D>
+template <const CurveKernels& K>
 std::tuple<Tensor, Tensor, Tensor> backward_cpu(const Tensor& grad, const Tensor& self,
                                                 const Tensor& lambda1,
                                                 const OptionalTensor& lambda2,
                                                 std::optional<double> eps,
                                                 std::array<bool, 3> mask) {
-  const char* op = D.backward_name;
+  const char* op = K.backward_name;
   const ScalarType dtype = check(op, self, lambda1, lambda2, eps);
   check_curve(op, self, {{"grad", grad}});
   const Tensor gradients[] = {empty_self_gradient(op, self, mask[0]),
@@ -56,22 +48,22 @@ std::tuple<Tensor, Tensor, Tensor> backward_cpu(const Tensor& grad, const Tensor
                               empty_parameter_gradient(op, lambda2.value_or(Tensor()), mask[2])};
   const BoxCoxParameters parameters = {eps.value_or(-INFINITY)};
   Plan({self, lambda1, shift(lambda2), grad}, gradients)
-      .run(curve_task(D.backward_kernel, dtype, &parameters));
+      .run(curve_task(K.backward, self, dtype, &parameters));
   return {gradients[0], gradients[1], gradients[2]};
 }
 
-template <const Direction& D>
+template <const CurveKernels& K>
 void define_direction(torch::Library& m, Derivatives first_order, Derivatives second_order) {
-  define(m, D.name,
+  define(m, K.name,
          "(Tensor self, Tensor lambda1, Tensor? lambda2=None, *, float? eps=1e-6) -> Tensor");
-  m.impl(D.name, on_cpu(TORCH_FN(forward_cpu<D>)));
-  m.impl(D.name, differentiable(std::move(first_order)));
+  m.impl(K.name, on_cpu(TORCH_FN(forward_cpu<K>)));
+  m.impl(K.name, differentiable(std::move(first_order)));
 
-  define(m, D.backward_name,
+  define(m, K.backward_name,
          "(Tensor grad, Tensor self, Tensor lambda1, Tensor? lambda2, float? eps, "
          "bool[3] output_mask) -> (Tensor, Tensor, Tensor)");
-  m.impl(D.backward_name, on_cpu(TORCH_FN(backward_cpu<D>)));
-  m.impl(D.backward_name, differentiable(std::move(second_order)));
+  m.impl(K.backward_name, on_cpu(TORCH_FN(backward_cpu<K>)));
+  m.impl(K.backward_name, differentiable(std::move(second_order)));
 }
 
 Tensor batch_box_cox(const Tensor& data, const Tensor& lambda1, const Tensor& lambda2) {

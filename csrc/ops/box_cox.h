@@ -8,8 +8,8 @@ namespace myops {
 
 using OptionalTensor = std::optional<Tensor>;
 
-inline constexpr FusedBackward kBoxCoxBackward("myops::_box_cox_backward", 3);
-inline constexpr FusedBackward kInvBoxCoxBackward("myops::_inv_box_cox_backward", 3);
+inline constexpr FusedBackward kBoxCoxBackward("_box_cox_backward", 3);
+inline constexpr FusedBackward kInvBoxCoxBackward("_inv_box_cox_backward", 3);
 
 // Through the dispatcher.
 Tensor box_cox(const Tensor& self, const Tensor& lambda1, const OptionalTensor& lambda2,

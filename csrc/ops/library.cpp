@@ -12,7 +12,9 @@ void define_broadcast_to(torch::Library& m);
 void define_lerp(torch::Library& m);
 void define_lerp_inplace(torch::Library& m);
 void define_moments(torch::Library& m);
+void define_power_layer(torch::Library& m);
 void define_select(torch::Library& m);
+void define_yeo_johnson(torch::Library& m);
 
 // A fragment, because torch's own documentation uses this name and so other libraries own it too.
 TORCH_LIBRARY_FRAGMENT(myops, m) {
@@ -31,7 +33,9 @@ TORCH_LIBRARY_FRAGMENT(myops, m) {
     define_lerp(m);
     define_lerp_inplace(m);
     define_moments(m);
+    define_power_layer(m);
     define_select(m);
+    define_yeo_johnson(m);
   } catch (const c10::Error& error) {
     failure = error.what_without_backtrace();
   }

@@ -1,4 +1,4 @@
-"""fit_box_cox against SciPy and mpmath."""
+"""The fits against SciPy and mpmath."""
 
 import math
 
@@ -12,7 +12,7 @@ from torch import tensor
 from torch.testing import assert_close
 from torch.utils.data import DataLoader, TensorDataset
 
-from torch_ops import fit_box_cox
+from torch_ops import fit_box_cox, fit_yeo_johnson
 
 nan = math.nan
 
@@ -31,6 +31,35 @@ def test_a_real_table():
     assert_fits(fit_box_cox(table, 0.01), scipys(table.T + 0.01))
 
 
+@pytest.mark.kernel
+def test_yeo_johnson_on_every_mix_of_signs():
+    x = load_breast_cancer().data[:, :12]
+    x = np.hstack(
+        [x, -x, x - np.median(x, 0), (x - x.min(0)).round(1)[:, :4], x.min(0) - x, x * 1e9 - 1e8]
+    )
+    expected = tensor([scipy.stats.yeojohnson_normmax(column) for column in x.T])
+    assert_fits(fit_yeo_johnson(x), expected)
+    assert_fits(fit_yeo_johnson(x, bounds=(0, 1)), expected.clamp(0, 1))
+
+
+@pytest.mark.parametrize("fit", [fit_box_cox, fit_yeo_johnson])
+def test_a_lambda_that_overflows_is_reported(fit):
+    years = tensor([2004.0, 1948, 1996, 2001, 2010, 2010, 1979, 1998, 2008, 1990])
+    with pytest.warns(RuntimeWarning, match=r"column 0 .* overflows .* use nn\.") as caught:
+        assert fit(years).item() == pytest.approx(89.4, abs=0.1)
+    assert caught[0].filename == __file__
+
+
+def test_a_wide_table_is_fitted_in_blocks(monkeypatch):
+    x = torch.randn(30, 11).exp()
+    expected = fit_box_cox(x, torch.arange(11))
+    monkeypatch.setattr("torch_ops._fit.table._BLOCK_COLUMNS", 4)
+    assert_close(fit_box_cox(x, torch.arange(11)), expected)
+    x[0, 9] = -1
+    with pytest.raises(ValueError, match="column 9 is not positive"):
+        fit_box_cox(x)
+
+
 def exact_optimum(column, near):
     logs = [mpmath.log(x) for x in column.tolist()]
     logs = [u - sum(logs) / len(logs) for u in logs]
@@ -43,6 +72,7 @@ def exact_optimum(column, near):
     return float(mpmath.findroot(lambda k: mpmath.diff(log_variance, k), bracket, "anderson"))
 
 
+@pytest.mark.filterwarnings("ignore:column 0 has a lambda")
 @pytest.mark.parametrize(
     "make",
     [
@@ -108,7 +138,7 @@ def test_batches_are_read_a_few_times():
 
 def test_failure_to_converge_is_reported(monkeypatch):
     monkeypatch.setattr("torch_ops._fit.likelihood._MAX_PASSES", 1)
-    with pytest.warns(RuntimeWarning, match=r"did not converge .* columns \[0\]"):
+    with pytest.warns(RuntimeWarning, match=r"column 0 did not converge"):
         fit_box_cox(torch.rand(50) + 1)
 
 

@@ -5,7 +5,7 @@ import math
 
 import pytest
 import torch
-from accuracy_inputs import box_cox_inputs, inv_box_cox_inputs
+from accuracy_inputs import INPUTS, box_cox_inputs, inv_box_cox_inputs
 from models import EveryOperator, rows
 from specs import assert_agrees, call, for_each_operator, myops
 from torch._subclasses import FakeTensorMode
@@ -23,9 +23,14 @@ class AsIfOnAnotherDevice(TorchDispatchMode):
     """Sends our operators to the kernel that a CUDA tensor would reach."""
 
     def __torch_dispatch__(self, op, types, args=(), kwargs=None):
-        if op.namespace == "myops" and op is not myops._box_cox_moments.default:
+        # These two run on the host wherever their data lies.
+        if op.namespace == "myops" and op.overloadpacket not in (
+            myops._moments,
+            myops.broadcast_args,
+        ):
             keys = torch.DispatchKeySet(torch.DispatchKey.CUDA)
-            return op.redispatch(keys, *args, **kwargs or {})
+            with self:
+                return op.redispatch(keys, *args, **kwargs or {})
         return op(*args, **kwargs or {})
 
 
@@ -72,6 +77,9 @@ def test_transforms_on_hard_inputs(dtype):
         for shift in (0, 1):
             shifted = [*arguments, torch.full_like(arguments[0], shift)]
             assert_like_the_kernel(torch_ops.inv_box_cox, shifted, name, eps=None)
+    for function in (torch_ops.yeo_johnson, torch_ops.inv_yeo_johnson):
+        for name, arguments in INPUTS[function.__name__](dtype, 2000).items():
+            assert_like_the_kernel(function, arguments, name)
 
 
 @pytest.mark.parametrize("function", [torch_ops.box_cox, torch_ops.inv_box_cox])

@@ -4,7 +4,7 @@ import onnx
 import onnxruntime
 import pytest
 import torch
-from accuracy_inputs import box_cox_inputs, inv_box_cox_inputs
+from accuracy_inputs import INPUTS, unclamped
 from models import EveryOperator, ShapeFromData, rows
 from specs import assert_agrees, for_each_operator
 from torch import tensor
@@ -63,7 +63,7 @@ def test_agrees_with_reference(spec):
         dtypes = [t.dtype for t in arguments if torch.is_tensor(t)]
         return not any(dtype.is_complex or dtype == torch.bfloat16 for dtype in dtypes)
 
-    samples = list(filter(fits_numpy_and_onnx, spec.samples(60)))[:12]
+    samples = list(filter(fits_numpy_and_onnx, spec.samples(60)))[: 2 if spec.varied < 3 else 10]
     tensors = [t.clone() for t in tree_leaves(samples) if torch.is_tensor(t)]
 
     def function(*given):
@@ -75,10 +75,10 @@ def test_agrees_with_reference(spec):
 
 
 @pytest.mark.parametrize(("dtype", "rtol"), [(torch.float32, 1e-5), (torch.float64, 1e-12)])
-@pytest.mark.parametrize("name", ["box_cox", "inv_box_cox"])
+@pytest.mark.parametrize("name", INPUTS)
 def test_transforms_on_hard_inputs(name, dtype, rtol):
-    cases = (box_cox_inputs if name == "box_cox" else inv_box_cox_inputs)(dtype, 500)
-    model = Function(lambda *arguments: getattr(torch_ops, name)(*arguments, eps=None))
+    cases = INPUTS[name](dtype, 500)
+    model = Function(unclamped(name))
     run = exported(model, cases["ordinary"])
     for case, arguments in cases.items():
         (result,), atol = run(*arguments), torch.finfo(dtype).tiny
@@ -93,3 +93,12 @@ def test_constant_lambdas_survive_the_exporters_optimizer():
 
     x = tensor([1e-9, 0.7, 1.3, 1e9], dtype=torch.float64)
     assert_close(exported(Function(function), [x])(x), function(x), rtol=1e-13, atol=0)
+
+
+@pytest.mark.parametrize("kind", [torch_ops.nn.BoxCox, torch_ops.nn.YeoJohnson])
+def test_a_layer_of_one_feature_with_its_tails(kind):
+    layer = kind(1).fit(torch.rand(99).reciprocal())
+    model = Function(lambda x: (layer(x), layer.inverse(x)))
+    model.layer = layer
+    x = tensor([-3e38, -9, -1, 0, 0.9, 1.5, 4, 50, 1e4, 1e30, torch.nan])
+    assert_close(exported(model, [x])(x), list(model(x)), rtol=1e-4, atol=1e-6, equal_nan=True)

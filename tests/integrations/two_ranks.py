@@ -26,6 +26,8 @@ def fit(rank):
         assert_close(torch_ops.fit_box_cox(own, process_group=group), torch_ops.fit_box_cox(x))
         layer = torch_ops.nn.BoxCox(3).fit([own - 1] if len(own) else [], process_group=group)
         assert_close(layer.state_dict(), torch_ops.nn.BoxCox(3).fit(x - 1).state_dict())
+        signed = torch_ops.nn.YeoJohnson(3).fit(own - 1, process_group=group)
+        assert_close(signed.state_dict(), torch_ops.nn.YeoJohnson(3).fit(x - 1).state_dict())
     for bad in (-x, x * math.inf, x[:, :2], iter([x]), ["text"]):
         with pytest.raises(ValueError):
             torch_ops.fit_box_cox(bad if rank else x, process_group=group)
@@ -47,6 +49,7 @@ def data_parallel(rank):
 def every_operator(x, end, row, mask):
     y = torch_ops.box_cox(x, row, 1.0) + torch_ops.batch_box_cox(x, row, row)
     y = torch_ops.lerp(torch_ops.lerp(y, end, row), torch_ops.inv_box_cox(end, row, row), 0.25)
+    y = torch_ops.inv_yeo_johnson(torch_ops.yeo_johnson(y - 1, row), 0.9)
     y = torch_ops.lerp_(torch_ops.select(mask, y, end), x, 0.5)
     if len(x) > 1:  # DTensor cannot sum a gradient past a sharded dimension of size 1
         y = torch_ops.broadcast_to(y, [2, -1, x.shape[1]])[1]

@@ -1,50 +1,31 @@
-"""nn.BoxCox."""
+"""The layers, within the range that they were fitted on."""
 
 import copy
 import math
 import pickle
+import warnings
 from pathlib import Path
 
 import pytest
 import scipy.special
 import torch
+from columns import awkward_table
 from sklearn.datasets import load_breast_cancer
 from sklearn.preprocessing import PowerTransformer
 from torch import tensor
 from torch.testing import assert_close
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from torch_ops import box_cox
-from torch_ops.nn import BoxCox
+from torch_ops.nn import BoxCox, YeoJohnson
 
+both_layers = pytest.mark.parametrize("kind", [BoxCox, YeoJohnson])
 STORED = Path(__file__).parents[1] / "stored"
 
 
 @pytest.fixture(scope="module")
 def cancer():
     return tensor(load_breast_cancer().data, dtype=torch.float32)
-
-
-def awkward_table(rows=5000):
-    z = torch.randn(rows)
-    columns = [
-        z > 3,
-        z > -3,
-        1 + (z > 3),
-        2 - (z > 3).float(),
-        torch.poisson(torch.full((rows,), 0.05)),
-        (3 * z).exp().round() * (torch.rand(rows) < 0.2),
-        torch.zeros(rows),
-        torch.full((rows,), -7.5),
-        torch.full((rows,), 3e9),
-        z * 100,
-        -z.exp(),
-        4e7 + 1e3 * z,
-        3e-12 * z.exp(),
-        (5 * z).exp(),
-        (2021 - z.exp()).round(),
-        z.exp().where(torch.rand(rows) < 0.5, math.nan),
-    ]
-    return torch.stack([column.float() for column in columns], 1)
 
 
 def test_equals_scikit_learn_on_positive_columns(cancer):
@@ -98,12 +79,6 @@ def test_raw_tables_are_standardized_and_come_back(real, cancer):
         assert_close(back, raw, rtol=1e-4, atol=near_zero)
 
 
-def test_values_beyond_the_training_data_stay_finite():
-    layer = BoxCox(1).fit(torch.rand(500).reciprocal())
-    assert layer.lambda1 < 0
-    assert layer(tensor([0.0, -5.0, 1e30])).isfinite().all()
-
-
 def test_lambda_trains_through_zero():
     x = torch.randn(200, 1).exp()
     layer, target = BoxCox(1, standardize=False), box_cox(x, -0.5)
@@ -118,13 +93,17 @@ def test_lambda_trains_through_zero():
 
 def test_unfitted():
     layer = BoxCox(2, learnable=False)
-    assert_close(layer(tensor([[3.0, -1.0]])), tensor([[2.0, 1e-6 - 1]]))
+    with pytest.warns(UserWarning, match="has not been fitted") as caught:
+        for _ in range(2):
+            assert_close(layer(tensor([[3.0, -1.0]])), tensor([[2.0, 1e-6 - 1]]))
+    assert len(caught) == 1
     assert repr(layer) == "BoxCox(2, learnable=False, standardize=True)"
 
 
-def test_copies_conversions_and_autocast(cancer):
-    layer = BoxCox(30).fit(cancer)
-    expected, loaded = layer(cancer), BoxCox(30)
+@both_layers
+def test_copies_conversions_and_autocast(cancer, kind):
+    layer = kind(30).fit(cancer)
+    expected, loaded = layer(cancer), kind(30)
     loaded.load_state_dict(layer.state_dict())
     for other in (copy.deepcopy(layer), pickle.loads(pickle.dumps(layer)), loaded):
         assert torch.equal(other(cancer), expected)
@@ -143,8 +122,8 @@ def test_a_stored_state_loads():
     x = tensor([[900.0, 0], [960, 0], [1010, 1], [1100, 0], [1180, 3], [1300, 9], [2100, 40]])
     assert layer(x)[:3, 0].tolist() == pytest.approx([-1.4616, -0.9023, -0.5240], abs=1e-4)
     assert_close(torch.std_mean(layer(x)[:, 1], correction=0), (tensor(1.0), tensor(0.0)))
-    with pytest.raises(RuntimeError, match="version 2"):
-        layer.load_state_dict(state | {"version": tensor(2)})
+    with pytest.raises(RuntimeError, match="version 3"):
+        layer.load_state_dict(state | {"version": tensor(3)})
 
 
 def test_errors_leave_the_layer_unchanged():
@@ -156,3 +135,129 @@ def test_errors_leave_the_layer_unchanged():
     with pytest.raises(RuntimeError, match=r"expected 2 features .* got shape \[5, 1\]"):
         layer(torch.rand(5, 1))
     assert_close(layer.state_dict(), BoxCox(2).state_dict())
+
+
+def test_yeo_johnson_equals_scikit_learn(cancer):
+    z = torch.randn(len(cancer))
+    years = (2021 - z.exp()).round()
+    columns = [30 * z + 20 * z.exp(), -(3 * z).exp(), 1e9 * z.exp(), 1e20 * z, 1e-12 * z.exp()]
+    columns += [1e-12 * z, 1e-6 + 1e-9 * z, years, -years, years.where(z > z.min(), -1), z > 1]
+    x = torch.cat([cancer, torch.stack(columns, 1)], 1)
+    reference = PowerTransformer().fit(x.double().numpy())
+    assert_close(
+        YeoJohnson(41).fit(x)(x),
+        tensor(reference.transform(x.double().numpy())).float(),
+        rtol=0,
+        atol=1e-4,
+    )
+    # The bare curve also agrees where the data never was, across 0 too.
+    x, other = x[:, :32], -x[:, :32].roll(1, 0) / 3
+    expected = PowerTransformer().fit(x.double().numpy()).transform(other.double().numpy())
+    result = YeoJohnson(32, tails=False).fit(x)(other)
+    assert_close(result, tensor(expected).float(), rtol=1e-4, atol=1e-4)
+
+
+def test_yeo_johnson_inverts_flags_and_rare_counts():
+    x = awkward_table()[:, :5]
+    layer = YeoJohnson(5).fit(x)
+    assert_close(layer.inverse(layer(x)), x, rtol=1e-3, atol=1e-4)
+
+
+@both_layers
+@pytest.mark.parametrize("dtype", [torch.int64, torch.int32, torch.float64], ids=str)
+def test_timestamps_are_not_rounded(kind, dtype):
+    x = (1_700_000_000 + torch.arange(60)).to(dtype)
+    y = kind(1).fit(x)(x)
+    assert (y.diff() > 0.03).all()
+    assert_close(torch.std_mean(y.float(), correction=0), (tensor(1.0), tensor(0.0)))
+
+
+@both_layers
+@pytest.mark.parametrize("other", [0.1 + 0.2, 0.3 + 1e-10])
+def test_rounding_noise_is_a_constant(kind, other):
+    x = tensor([0.3] * 10 + [other] * 40, dtype=torch.float64)
+    layer = kind(1).fit(x)
+    assert max(layer(x).abs().max(), layer(x.float()).abs().max()) < 1e-6
+
+
+@both_layers
+def test_a_sentinel_leaves_values_apart_or_is_reported(kind):
+    x = 30 + torch.randn(5000)
+    x[4000] = -1e9
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        y = kind(1).fit(x)(x)
+    reported = ["column 0" in str(w.message) and w.filename == __file__ for w in caught]
+    assert len(y.unique()) > 4000 or reported == [True]
+
+
+@both_layers
+def test_dim_and_index(kind):
+    x = torch.randn(6, 4, 50).exp()
+    layer, last = kind(4, dim=1).fit(x), kind(4).fit(x.mT)
+    y = layer(x)
+    assert_close(y, last(x.mT).mT)
+    for index in (tensor([3, 0, 3]), [1], tensor([-1], dtype=torch.int32)):
+        assert torch.equal(layer(x[:, index], index), y[:, index])
+        assert torch.equal(layer.inverse(y[:, index], index), layer.inverse(y)[:, index])
+    layer(x[:, 2:3], [2]).square().sum().backward()
+    assert (layer.lambda1.grad != 0).tolist() == [False, False, True, False]
+    with pytest.raises(RuntimeError, match=r"expected 2 features in dimension 1"):
+        layer(x, [0, 1])
+    with pytest.raises(RuntimeError, match="index must be 1-D and of integers"):
+        layer(x, torch.ones(4, dtype=torch.bool))
+
+
+@both_layers
+@pytest.mark.parametrize("create_graph", [False, True])
+def test_a_missing_value_takes_the_given_output_and_no_gradient(kind, create_graph):
+    x = tensor([1.0, math.nan, 4, 9], requires_grad=True)
+    layer = kind(1, nan=-0.5).fit(x)
+    assert layer(x)[1] == -0.5
+    results = (
+        torch.autograd.grad(layer(data).sum(), [x, layer.lambda1], create_graph=create_graph)
+        for data in (x, x[[0, 2, 3]])
+    )
+    assert_close(*results)
+
+
+@both_layers
+def test_each_direction_is_one_operator(kind):
+    class Names(TorchDispatchMode):
+        def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+            names.append(op.name())
+            return op(*args, **kwargs or {})
+
+    x, names = torch.rand(9, 3, requires_grad=True), []
+    layer, ones = kind(3).fit(x), torch.ones(9, 3)
+    with Names():
+        torch.autograd.grad(layer.inverse(layer(x)), [x, layer.lambda1], ones)
+    assert names[:4] == ["myops::_power_layer"] * 2 + ["myops::_power_layer_backward"] * 2
+
+
+@both_layers
+def test_the_buffers_have_derivatives_too(kind):
+    x = torch.randn(9, 2, dtype=torch.float64).exp()
+    layer = kind(2, dtype=torch.float64).fit(x)
+
+    def function(*tensors):
+        return torch.func.functional_call(layer, dict(zip(names, tensors, strict=True)), x * 2 - 1)
+
+    names = ["lambda1", "mean", "std", "span"]
+    assert torch.autograd.gradcheck(function, [getattr(layer, n).requires_grad_() for n in names])
+
+
+def test_who_is_warned_of_an_unfitted_layer(compiler):
+    x, copied, loaded = torch.rand(9, 2), YeoJohnson(2), YeoJohnson(2)
+    fitted = YeoJohnson(2).fit(x)
+    loaded.load_state_dict(fitted.state_dict())
+    copied.std.copy_(fitted.std)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", ".*fitted")
+        for layer in (fitted, loaded, copied, YeoJohnson(2, standardize=False)):
+            layer(x)
+    compiled = torch.compile(YeoJohnson(2), fullgraph=True, backend="eager")
+    with pytest.warns(UserWarning, match="has not been fitted"):
+        assert_close(compiled(x), x)
+    compiled(x)
+    assert compiler["stats"]["unique_graphs"] == 1

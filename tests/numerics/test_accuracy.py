@@ -1,9 +1,9 @@
-"""box_cox and inv_box_cox, and their first derivatives, against mpmath."""
+"""The transforms, and their first derivatives, against mpmath."""
 
 import exact
 import pytest
 import torch
-from accuracy_inputs import box_cox_inputs, inv_box_cox_inputs
+from accuracy_inputs import INPUTS, inv_box_cox_inputs, unclamped
 
 import torch_ops
 
@@ -14,12 +14,11 @@ COUNT = 700
 
 
 @both_dtypes
-def test_box_cox_is_within_4_ulp(dtype):
-    for name, arguments in box_cox_inputs(dtype, COUNT).items():
-        error, at = exact.worst_ulp(
-            torch_ops.box_cox(*arguments, eps=None), exact.box_cox, *arguments
-        )
-        assert error <= 4, (name, at)
+@pytest.mark.parametrize("name", ["box_cox", "yeo_johnson", "inv_yeo_johnson"])
+def test_within_4_ulp(dtype, name):
+    for case, arguments in INPUTS[name](dtype, COUNT).items():
+        error, at = exact.worst_ulp(unclamped(name)(*arguments), getattr(exact, name), *arguments)
+        assert error <= 4, (case, at)
 
 
 @both_dtypes
@@ -47,14 +46,13 @@ def test_the_clamp_sees_the_exact_sum(dtype, eps):
 
 
 @both_dtypes
-@pytest.mark.parametrize("name", ["box_cox", "inv_box_cox"])
+@pytest.mark.parametrize("name", INPUTS)
 def test_first_derivatives(dtype, name):
-    inputs = box_cox_inputs if name == "box_cox" else inv_box_cox_inputs
     # 1e-5 relative in float32, and as many ULP in float64.
     allowed = 1e-5 / torch.finfo(torch.float32).eps
-    for case, arguments in inputs(dtype, 300).items():
+    for case, arguments in INPUTS[name](dtype, 300).items():
         leaves = [t.requires_grad_() for t in arguments[:2]]
-        result = getattr(torch_ops, name)(*arguments, eps=None)
+        result = unclamped(name)(*arguments)
         grads = torch.autograd.grad(result, leaves, torch.ones_like(result))
         keep = result.isfinite() & (result.abs() >= torch.finfo(dtype).tiny)
         kept = [t.detach()[keep] for t in arguments]

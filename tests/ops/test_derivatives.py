@@ -17,7 +17,7 @@ def as_function(spec, arguments):
     """The operator as a pure function of its floating arguments, and those arguments."""
     places = [
         i
-        for i, a in enumerate(arguments)
+        for i, a in enumerate(arguments[: spec.varied])
         if torch.is_tensor(a) and (a.is_floating_point() or a.is_complex())
     ]
 

@@ -19,7 +19,11 @@ def _no_fallback():
 @for_each_operator(lambda spec: spec.differentiable)
 def test_any_subset_batched_at_any_dimension(spec):
     for seed, arguments in enumerate(spec.samples(25)):
-        data = arguments[:1] if spec.op.overloadpacket is myops.broadcast_to else arguments
+        data = (
+            arguments[:1]
+            if spec.op.overloadpacket is myops.broadcast_to
+            else arguments[: spec.varied]
+        )
         choices = [
             (None, (seed + i) % (a.ndim + 1)) if torch.is_tensor(a) else (None,)
             for i, a in enumerate(data)

@@ -38,7 +38,7 @@ def test_links_lead_somewhere(page):
 def test_the_documented_schemas_are_the_registered_ones():
     (block,) = re.findall(r"```text\n(.*?)```", (ROOT / "docs/operators.md").read_text(), re.DOTALL)
     documented = {str(torch._C.parse_schema(f"myops::{line}")) for line in block.splitlines()}
-    assert documented == {str(spec.op._schema) for spec in SPECS}
+    assert documented == {str(spec.op._schema) for spec in SPECS if "::_" not in spec.op.name()}
 
 
 def test_the_moving_average():

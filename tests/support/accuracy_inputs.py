@@ -1,6 +1,7 @@
-"""Inputs that strain the Box-Cox kernels. Each generator returns (self, lambda1, lambda2)."""
+"""Inputs that strain the transforms. Each generator returns named lists of arguments."""
 
 import math
+from functools import partial
 
 import torch
 
@@ -66,3 +67,49 @@ def inv_box_cox_inputs(dtype, n):
         "product overflows": (magnitudes(n, info.max * 1e-9, info.max), magnitudes(n, 0.9, 1e9)),
     }
     return {name: [t.to(dtype, copy=True) for t in tensors] for name, tensors in cases.items()}
+
+
+def _on_both_sides(cases):
+    """Half of each case is mirrored. Its 2 - lambda is rounded, so that the mirror's is inexact."""
+    mirrored = {}
+    for name, (x, lambda1, *_) in cases.items():
+        negative = torch.rand(len(x)) < 0.5
+        mirrored[name] = [x.abs().where(~negative, -x.abs()), lambda1.where(~negative, 2 - lambda1)]
+    return mirrored
+
+
+def _with_low_bits(dtype, n, reach):
+    """Negative x, and a lambda whose last bits are lost in 2 - lambda."""
+    lambda1 = signed(n, 1e-9, 1e9).to(dtype)
+    power = 2 - lambda1.double()
+    log = uniform(n, 0, reach) / power.abs().clamp(min=1.01)
+    return log, power, lambda1
+
+
+def yeo_johnson_inputs(dtype, n):
+    cases = box_cox_inputs(dtype, n)
+    del cases["cancelling shift"], cases["sum overflows"]
+    log, _, lambda1 = _with_low_bits(dtype, n, math.log(torch.finfo(dtype).max))
+    return _on_both_sides(cases) | {"low bits": [-log.expm1().to(dtype), lambda1]}
+
+
+def inv_yeo_johnson_inputs(dtype, n):
+    log, power, lambda1 = _with_low_bits(dtype, n, math.log(torch.finfo(dtype).max) - 1)
+    # A power below -2^24 is inexact too. Only the kernels find the end of its range to the last bit.
+    log = log.where(power > -(2**24), log / 50)
+    y = -((power * log).expm1() / power.where(power != 0, 1)).to(dtype)
+    return _on_both_sides(inv_box_cox_inputs(dtype, n)) | {"low bits": [y, lambda1]}
+
+
+INPUTS = {
+    "box_cox": box_cox_inputs,
+    "inv_box_cox": inv_box_cox_inputs,
+    "yeo_johnson": yeo_johnson_inputs,
+    "inv_yeo_johnson": inv_yeo_johnson_inputs,
+}
+
+
+def unclamped(name):
+    """The operator, with no clamp."""
+    op = getattr(torch.ops.myops, name).default
+    return partial(op, eps=None) if "box_cox" in name else op

@@ -1,4 +1,4 @@
-"""The Box-Cox functions in mpmath, and errors in ULP."""
+"""The transforms in mpmath, and errors in ULP."""
 
 import math
 
@@ -48,6 +48,29 @@ def inv_box_cox_partials(y, lambda1, shift=0.0):
     v = log_inverse(y, lambda1)
     by_y = mpmath.exp((1 - mpf(lambda1)) * v)
     return by_y, -by_y * v * v * _slope(lambda1 * v)
+
+
+def _side(x, lambda1):
+    return (-1, -x, mpmath.fsub(2, lambda1, exact=True)) if x < 0 else (1, x, lambda1)
+
+
+def yeo_johnson(x, lambda1):
+    sign, size, power = _side(x, lambda1)
+    return sign * box_cox(size, power, 1)
+
+
+def inv_yeo_johnson(y, lambda1):
+    sign, size, power = _side(y, lambda1)
+    past_end = mpmath.fmul(power, size, exact=True) <= -1
+    return sign * (mpmath.inf if past_end else inv_box_cox(size, power, 1))
+
+
+def yeo_johnson_partials(x, lambda1):
+    return box_cox_partials(*_side(x, lambda1)[1:], 1)
+
+
+def inv_yeo_johnson_partials(y, lambda1):
+    return inv_box_cox_partials(*_side(y, lambda1)[1:])
 
 
 def evaluate(function, *tensors):

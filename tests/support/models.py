@@ -16,6 +16,7 @@ class EveryOperator(torch.nn.Module):
         self.shift = torch.nn.Parameter(torch.full((5,), 0.5))
         self.weight = torch.nn.Parameter(torch.linspace(0, 1, 5))
         self.layer = torch_ops.nn.BoxCox(5).fit(torch.randn(200, 5).exp())
+        self.signed = torch_ops.nn.YeoJohnson(5, nan=0).fit(torch.randn(200, 5).exp() - 2)
 
     def forward(self, x):
         y = torch_ops.box_cox(x, self.lambda1, self.shift)
@@ -27,7 +28,10 @@ class EveryOperator(torch.nn.Module):
             torch_ops.lerp(x, row, self.weight),
             torch_ops.lerp(x, row, 0.25),
             torch_ops.select(x[:, 0] > 2, x, y),
-            self.layer(x),
+            torch_ops.yeo_johnson(x - 2, self.lambda1),
+            torch_ops.inv_yeo_johnson(x.cos() * 0.4, self.lambda1),
+            self.layer(x - 1.5),
+            self.signed.inverse(self.signed(x) / 2),
         )
 
 

@@ -1,14 +1,16 @@
-"""One spec for each operator. The generic tests run over all of them."""
+"""Samples, a reference and errors for each operator. The generic tests run over all of them."""
 
 import math
 import random
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+import exact
 import numpy as np
 import pytest
 import scipy.special
 import torch
+from plain_layer import PlainLayer
 from source import ALL_DTYPES, COMPLEX, FLOATS, INTEGERS, Source
 
 myops = torch.ops.myops
@@ -23,6 +25,7 @@ class Spec:
     errors: list = field(default_factory=list)  # (arguments, part of the message)
     copies: bool = False  # its results are bit for bit those of the reference
     differentiable: bool = True
+    varied: int = 3  # the leading arguments to differentiate by and to batch
 
     def __post_init__(self):
         self.mutates = self.op._schema.is_mutable
@@ -96,9 +99,10 @@ def transform_sample(source, low, high, specials):
 def transform_reference(formula):
     def reference(self, lambda1, lambda2=0.0):
         dtype = self.dtype if self.is_floating_point() else torch.float32
-        arrays = (rounded(t, dtype).numpy() for t in (self, lambda1, lambda2))
+        read = torch.float64 if self.dtype in (torch.int32, torch.int64) else dtype
+        arrays = (rounded(t, read).numpy() for t in (self, lambda1, lambda2))
         with np.errstate(all="ignore"):
-            return torch.as_tensor(formula(*arrays, rounded(1e-6, dtype).item())).to(dtype)
+            return torch.as_tensor(formula(*arrays, rounded(1e-6, read).item())).to(dtype)
 
     return reference
 
@@ -113,6 +117,68 @@ def box_cox_reference(x, lambda1, lambda2, eps):
 def inv_box_cox_reference(y, lambda1, lambda2, eps):
     t = np.where(lambda1 == 0, np.exp(y), np.exp(np.log1p(np.maximum(lambda1 * y, -1)) / lambda1))
     return np.maximum(t, eps) - lambda2
+
+
+def yeo_johnson_sample(source, size):
+    self, lambda1, *_ = transform_sample(source, -size, size, [0, 7, *NON_FINITE])
+    return self, lambda1 if source.one_of(True, False) else 2 - lambda1
+
+
+@transform_reference
+def yeo_johnson_reference(x, lambda1, *_):
+    return np.sign(x) * scipy.special.boxcox1p(abs(x), np.where(x < 0, 2 - lambda1, lambda1))
+
+
+@transform_reference
+def inv_yeo_johnson_reference(y, lambda1, *_):
+    power = np.where(y < 0, 2 - lambda1, lambda1)
+    log = np.where(power == 0, abs(y), np.log1p(np.maximum(power * abs(y), -1)) / power)
+    return np.sign(y) * np.expm1(log)
+
+
+def layer_sample(source):
+    """A state like a fitted one, and values in the data's range and in both tails."""
+    shape, dtype = (
+        [source.one_of(2, 3), source.one_of(2, 3, *[23] * (not source.smooth))],
+        source.dtype(FLOATS[:2]),
+    )
+    is_yeo_johnson, inverse = source.one_of(False, True), source.one_of(False, True)
+    tails = source.one_of(True, True, False)
+    # Rows of (offset, scale, lambda2, floor, low, high).
+    kinds = [(0, 2, 0, 1e-6, 0.5, 4), (-1, 2, 0.25, -0.2, 0, 3), (2, 2, 1, -0.99, -0.5, 1)]
+    if is_yeo_johnson:
+        kinds = [(0, 1, 1, -0.99, -2, 3), (0, 2, 0.5, -0.49, 0, 4), (-1, 2, -1, -0.99, -1, 0.5)]
+    rows = [source.one_of(*kinds) for _ in range(shape[1])]
+    offset, scale, shift, floor, low, high = torch.tensor(rows, dtype=dtype).T
+    lambda1 = source.tensor(shape[1:], dtype, *((-1, 3) if tails else (0.1, 1)))
+    mean, std, span, nonnegative = (
+        source.tensor(shape[1:], dtype, *ends)
+        for ends in ((-0.2, 0.2), (0.9, 1.5), (6, 9), (-1, 1))
+    )
+    size = 9 if tails and not inverse else 3 if tails else 0.5
+    x = source.tensor(shape, dtype, -size, size, specials=[math.nan])
+    state = lambda1, offset, scale, shift, floor, mean, std, low, high, span, nonnegative > 0
+    return (
+        x + 2 * (not tails and not inverse),
+        *state,
+        is_yeo_johnson,
+        inverse,
+        tails,
+        source.one_of(None, 0.5),
+    )
+
+
+def layer_reference(*arguments):
+    *tensors, is_yeo_johnson, inverse, tails, nan = arguments
+
+    def one(x, *state):
+        if math.isnan(x):
+            return x if inverse or nan is None else nan
+        layer = PlainLayer(state, is_yeo_johnson, tails)
+        return float((layer.inverse if inverse else layer.forward)(x))
+
+    values = exact.evaluate(one, *tensors)
+    return torch.tensor(values, dtype=tensors[0].dtype).view(tensors[0].shape)
 
 
 def batch_box_cox_sample(source):
@@ -197,6 +263,8 @@ TRANSFORM_ERRORS = [
     ((ones(2, 3), ones(3), ones(2)), "lambda2 of shape [2] does not broadcast"),
 ]
 
+LAYER_OPTIONS = False, False, True, None
+
 SPECS = [
     Spec(
         myops.lerp.default,
@@ -247,6 +315,28 @@ SPECS = [
         lambda s: transform_sample(s, -1, 1, [0, -7, *NON_FINITE]),
         inv_box_cox_reference,
         TRANSFORM_ERRORS,
+    ),
+    Spec(
+        myops.yeo_johnson.default,
+        lambda s: yeo_johnson_sample(s, 3),
+        yeo_johnson_reference,
+        TRANSFORM_ERRORS[:3],
+    ),
+    Spec(
+        myops.inv_yeo_johnson.default,
+        lambda s: yeo_johnson_sample(s, 0.9),
+        inv_yeo_johnson_reference,
+        TRANSFORM_ERRORS[:3],
+    ),
+    Spec(
+        myops._power_layer.default,
+        layer_sample,
+        layer_reference,
+        [
+            ((*[ones(2)] * 7, ones(3), *[ones(2)] * 4, *LAYER_OPTIONS), "std of shape [3]"),
+            ((ones(2), sizes(1), *[ones(2)] * 10, *LAYER_OPTIONS), "lambda1 must be floating"),
+        ],
+        varied=2,
     ),
     Spec(
         myops.batch_box_cox.default,

@@ -1,5 +1,1 @@
-"""Maximum-likelihood fitting of the Box-Cox transform."""
-
-from .likelihood import fit_box_cox
-
-__all__ = ["fit_box_cox"]
+"""Maximum-likelihood fitting of the two transforms, and of the layers' state."""

@@ -1,71 +1,47 @@
 """The search for each column's lambda.
 
-Once a column is divided by its geometric mean, the likelihood is greatest where the variance of
-its transform is least, and the logarithm of that variance is convex in lambda.
+Once a column's transform is divided by the geometric mean of its slopes, the likelihood is greatest
+where the variance is least, and the logarithm of that variance is convex in lambda.
 """
 
 import math
-import warnings
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from .table import Data, Group, Moments, Table, refuse_columns
+from .table import Moments, Table
 
-Bounds = tuple[float, float] | None
+Limits = tuple[Tensor | float, Tensor | float]
 
 _MAX_PASSES = 60
 # Convergence is quadratic, so a step this small leaves an error of about its square.
 _TOLERANCE = 1e-5
+# The square of e to this power still fits float64.
+_GREATEST_EXPONENT = 340.0
 
 
 class Logs(NamedTuple):
-    """Where each column's `log(x + shift)` lies."""
+    """Where each column's logarithms lie."""
 
     mean: Tensor
     below: Tensor  # from the least to the mean
     above: Tensor  # from the mean to the greatest
+    two_valued: Tensor
 
 
-def fit_box_cox(
-    data: Data,
-    lambda2: Tensor | float | None = None,
-    *,
-    bounds: tuple[float, float] | None = None,
-    process_group: Group = None,
-) -> Tensor:
-    """Each feature's maximum-likelihood `lambda1`, as scikit-learn's `PowerTransformer` has it.
-
-    Args:
-        data: a tensor or NumPy array with features along its last dimension (1-D is one feature),
-            or a re-iterable of such batches, such as a `DataLoader`. NaNs are skipped.
-        lambda2: the shift, for all features or for each. `data + lambda2` must be positive.
-        bounds: `(low, high)`, to confine the result.
-        process_group: with one, each rank passes its own rows and all get the result of the whole.
-
-    Returns:
-        A tensor of shape `[features]`: float64 for float64 data, and otherwise float32.
-    """
-    limits = parse_bounds(bounds)
-    table = Table(data, process_group)
-    shift = torch.as_tensor(
-        0 if lambda2 is None else lambda2, device="cpu", dtype=torch.float64
-    ).detach()
-    if shift.numel() not in (1, len(table.low)) or not shift.isfinite().all():
-        raise ValueError(
-            f"lambda2 must be finite, with one value or one for each of {len(table.low)} features; "
-            f"got shape {list(shift.shape)}"
-        )
-    lambda1, _ = search(table, shift.flatten().expand_as(table.low), limits)
-    return lambda1.to(data.device if isinstance(data, Tensor) else "cpu", table.dtype)
+def signed_log(x: Tensor) -> Tensor:
+    """Yeo-Johnson's logarithm: the slope at x is the exponential of lambda - 1 times this."""
+    return x.abs().log1p().copysign(x)
 
 
-def parse_bounds(bounds: Bounds) -> tuple[float, float]:
-    low, high = (-math.inf, math.inf) if bounds is None else map(float, bounds)
-    if not (low <= high and low < math.inf and high > -math.inf):
-        raise ValueError(f"bounds must be (low, high) with low <= high, got {bounds}")
-    return low, high
+def has_both_signs(table: Table) -> Tensor:
+    return (table.low < 0) & (table.high > 0)
+
+
+def bimodality(moments: Moments, least: Moments, greatest: Moments) -> Tensor:
+    """The variance as a share of the most that the range and mean allow. Two values give 1."""
+    return moments.variance / ((moments.y - least.y) * (greatest.y - moments.y))
 
 
 def _newton_step(moments: Moments, logs: Logs) -> tuple[Tensor, Tensor]:
@@ -81,49 +57,64 @@ def _newton_step(moments: Moments, logs: Logs) -> tuple[Tensor, Tensor]:
     return slope, -residual / (curvature * (up.square() + down.square()))
 
 
-def search(table: Table, shift: Tensor, limits: tuple[float, float]) -> tuple[Tensor, Logs]:
-    """Newton's method inside a shrinking bracket, with one pass over the data for each step."""
-    refuse_columns(
-        table.low + shift <= 0,
-        "is not positive after the shift; pass a larger lambda2, or let nn.BoxCox choose one",
-    )
-    lambda1 = torch.zeros_like(table.low)
-    center = (table.low + shift).log()
-    moments = table.moments(lambda1, shift, center)
-    least, greatest = (
-        Table(end[None], None).moments(lambda1, shift, center).c for end in (table.low, table.high)
-    )
-    logs = Logs(center + moments.c, moments.c - least, greatest - moments.c)
-    constant = ~((logs.below > 0) & (logs.above > 0))
-    unit = moments.variance.rsqrt()  # the change of lambda that alters the shape noticeably
+def search(
+    table: Table, shift: Tensor | None, limits: Limits, constant: Tensor
+) -> tuple[Tensor, Logs]:
+    """Newton's method inside a shrinking bracket, with one pass over the data for each step.
 
-    # Further out, the extreme value alone makes the variance greater than it is at 0.
-    reach = 2 * moments.rows.log() + 10
-    low, high = -reach / logs.below, reach / logs.above
-    done, last_step = constant.clone(), torch.full_like(lambda1, math.inf)
+    Without a shift, the transform is Yeo-Johnson.
+    """
+    # The search starts where the transform is the logarithm, or the identity if there is none.
+    if shift is None:
+        mixed = has_both_signs(table)
+        start = (2.0 * (table.low < 0) - 1.0 * mixed).double()
+        center = signed_log(torch.zeros_like(start).clamp(table.low, table.high))
+    else:
+        table.refuse(
+            table.low + shift <= 0,
+            "is not positive after the shift; pass a larger lambda2, or use Yeo-Johnson",
+        )
+        mixed, start = torch.zeros_like(constant), torch.zeros_like(table.low)
+        center = (table.low + shift).log()
+    moments = first = table.moments(start, shift, center)
+    least, greatest = table.ends(start, shift, center)
+    two_valued = bimodality(first, least, greatest) > 1 - 1e-6
+    logs = Logs(center + first.c, first.c - least.c, greatest.c - first.c, two_valued)
+    constant = constant | ~((logs.below > 0) & (logs.above > 0))
+    unit = first.variance.rsqrt()  # the change of lambda that alters the shape noticeably
+
+    # Further out, the extreme value alone makes the variance greater than it is at the start.
+    reach = 2 * first.rows.log() + 10 + 2 * mixed * greatest.c.maximum(-least.c)
+    low, high = start - reach / logs.below, start + reach / logs.above
+    # With both signs there is no centering, so the sums could overflow.
+    safe = (
+        (2 + _GREATEST_EXPONENT / least.c).where(mixed, -math.inf),
+        (_GREATEST_EXPONENT / greatest.c).where(mixed, math.inf),
+    )
+    lowest, highest = (torch.zeros_like(start).add(limit).clamp(*safe) for limit in limits)
+    lambda1, center = start, logs.mean.where(~mixed, 0)
+    done, last_step = constant.clone(), torch.full_like(start, math.inf)
+    noise = torch.zeros_like(start)
     for _ in range(_MAX_PASSES):
         slope, step = _newton_step(moments, logs)
         low, high = lambda1.where(slope < 0, low), lambda1.where(slope > 0, high)
         tolerance = _TOLERANCE * lambda1.abs().maximum(unit)
-        converged = step.abs() <= tolerance
+        converged = step.abs() <= tolerance.maximum(noise)
         sound = (low < lambda1 + step) & (lambda1 + step < high) & (step.abs() < last_step)
         middle = unit * (((low / unit).asinh() + (high / unit).asinh()) / 2).sinh()
         step = step.where(sound | converged, middle - lambda1)
-        lambda1, last_step = lambda1.where(done, lambda1 + step), step.abs().where(sound, math.inf)
-        done |= (
-            converged
-            | (high - low <= _TOLERANCE * tolerance)
-            | (high <= limits[0])
-            | (low >= limits[1])
-        )
+        lambda1 = lambda1.where(done, (lambda1 + step).clamp(lowest, highest))
+        last_step = step.abs().where(sound, math.inf)
+        narrow = high - low <= (_TOLERANCE * tolerance).maximum(noise)
+        done |= converged | narrow | (high <= lowest) | (low >= highest)
         if done.all():
             break
-        moments = table.moments(lambda1.where(~done, 0), shift, logs.mean)
-    else:
-        warnings.warn(
-            f"the Box-Cox fit did not converge in {_MAX_PASSES} passes for columns "
-            f"{(~done).nonzero().flatten().tolist()}; does the data change from pass to pass?",
-            RuntimeWarning,
-            stacklevel=3,
-        )
-    return lambda1.where(~constant, 1).clamp(*limits), logs
+        moments = table.moments(lambda1.where(~done, start), shift, center)
+        # Where other rows came this time, nothing is gained below the estimate's standard error.
+        moved = (center + moments.c - logs.mean).abs()
+        others = moved > 1e-9 * (logs.below + logs.above) + 1e-14 * center.abs()
+        noise = (first.rows.rsqrt() * 4 / (logs.below + logs.above)).where(others, noise)
+    table.warn(
+        ~done, f"did not converge in {_MAX_PASSES} passes; check that the data stays the same"
+    )
+    return lambda1.where(~constant, 1).clamp(*(start * 0 + limit for limit in limits)), logs

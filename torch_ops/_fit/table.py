@@ -1,28 +1,37 @@
 """The data of a fit as one table, however it is split over batches and ranks."""
 
+import copy
+import logging
 import math
+import sys
+import time
+import traceback
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
+from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-import numpy as np
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from .._support.checks import FLOATS, INTEGERS, compute_dtype
+from .reading import Chunk, Data, chunks, is_array
 
-Data: TypeAlias = "Tensor | np.ndarray[Any, Any] | Iterable[Any]"
 Group: TypeAlias = "dist.ProcessGroup | None"
 T = TypeVar("T")
 
-_CHUNK_ELEMENTS = 1 << 22  # bounds the temporaries of a pass
+_LOGGER = logging.getLogger("torch_ops")
+_QUIET_SECONDS = 2.0
+_BLOCK_COLUMNS = 1 << 13  # few enough for a search's many temporaries to stay in the cache
+_SAMPLE_ROWS = 256
 
 
 class Moments(NamedTuple):
     """Column means over the elements whose `c = log(x + shift) - center` is finite.
 
-    y is the transform of `exp(c)`, and y1 and y2 are its derivatives by lambda.
+    y is the transform of `exp(c)`, and y1 and y2 are its derivatives by lambda. Without a shift it
+    is Yeo-Johnson, whose logarithm is `sign(x) log(1 + |x|)`.
     """
 
     rows: Tensor  # their number
@@ -38,6 +47,10 @@ class Moments(NamedTuple):
     def from_sums(cls, sums: Tensor) -> "Moments":
         return cls(sums[0], *(sums[1:] / sums[0]))
 
+    @classmethod
+    def of(cls, rows: Tensor, lambda1: Tensor, shift: Tensor | None, center: Tensor) -> "Moments":
+        return cls.from_sums(torch.ops.myops._moments(rows, lambda1, shift, center))
+
     @property
     def variance(self) -> Tensor:
         return self.y_y - self.y.square()
@@ -47,102 +60,148 @@ class _Extent(NamedTuple):
     low: Tensor
     high: Tensor
     dtype: torch.dtype
+    names: Any
 
     @classmethod
-    def of(cls, rows: Tensor) -> "_Extent":
-        dtype = compute_dtype(rows.dtype) if rows.is_floating_point() else torch.float32
-        rows = rows if rows.is_floating_point() else rows.double()
+    def of(cls, chunk: Chunk) -> "_Extent":
+        rows = chunk.rows if chunk.rows.is_floating_point() else chunk.rows.double()
         low, high = rows.amin(0), rows.amax(0)
         if low.isnan().any():
             low = rows.nan_to_num(math.inf, math.inf, -math.inf).amin(0)
             high = rows.nan_to_num(-math.inf, math.inf, -math.inf).amax(0)
-        return cls(low.double(), high.double(), dtype)
+        dtype = chunk.dtype if chunk.dtype.is_floating_point else torch.int64
+        return cls(low.double(), high.double(), dtype, chunk.names)
 
     def merge(self, other: "_Extent") -> "_Extent":
         if len(self.low) != len(other.low):
             raise ValueError(
                 f"every batch must have the same features, got {len(self.low)} and {len(other.low)}"
             )
+        if self.names and other.names and self.names != other.names:
+            raise ValueError("every frame must have the same columns, in the same order")
         dtype = torch.promote_types(self.dtype, other.dtype)
-        return _Extent(self.low.minimum(other.low), self.high.maximum(other.high), dtype)
-
-
-def refuse_columns(bad: Tensor, problem: str) -> None:
-    if bad.any():
-        first, *others = bad.nonzero().flatten().tolist()
-        also = f" The same goes for {len(others)} more: {others[:10]}." if others else ""
-        raise ValueError(f"column {first} {problem}.{also}")
-
-
-def _as_rows(batch: Any) -> Tensor:
-    if isinstance(batch, (list, tuple)) and batch:  # a DataLoader's (features, labels)
-        batch = batch[0]
-    if isinstance(batch, np.ndarray):
-        # Torch takes no read-only, reversed or byte-swapped array.
-        batch = torch.from_numpy(np.require(batch, batch.dtype.newbyteorder("="), ["C", "W"]))
-    if not isinstance(batch, Tensor):
-        raise TypeError(
-            "data must be a tensor, a NumPy array or a re-iterable of those, but it yields a "
-            f"{type(batch).__name__}"
+        return _Extent(
+            self.low.minimum(other.low), self.high.maximum(other.high), dtype, self.names
         )
-    if batch.dtype not in FLOATS + INTEGERS:
-        raise TypeError(f"data must have a real dtype, got {batch.dtype}")
-    return batch.detach().flatten(0, -2) if batch.ndim > 1 else batch.detach().reshape(-1, 1)
 
 
 class Table:
     """Making one reads the data once, for each column's `low` and `high`."""
 
-    def __init__(self, data: Data, group: Group) -> None:
-        self._data, self._group = data, group
+    def __init__(self, data: Data, group: Group = None, dim: int = -1) -> None:
+        self._data, self._group, self._dim, self._columns = data, group, dim, slice(0, None)
+        self._start, self._passes = time.monotonic(), 0
         extent = self._reduce(_Extent.of, _Extent.merge)
         if extent is None:
             raise ValueError("data is empty; pass at least one row with at least one feature")
-        self.low, self.high, self.dtype = extent
-        refuse_columns(self.low > self.high, "is all NaN; drop it or fill it in")
-        refuse_columns(
+        self.low, self.high, self.dtype, self._names = extent
+        self.refuse(self.low > self.high, "is all NaN; drop it or fill it in")
+        self.refuse(
             self.low.isinf() | self.high.isinf(),
             "holds an infinity; replace that with NaN, which is skipped",
         )
 
-    def moments(self, lambda1: Tensor, shift: Tensor, center: Tensor) -> Moments:
+    def blocks(self) -> Iterator[tuple[slice, "Table"]]:
+        """Tables of a few columns each, where reading them apart costs nothing."""
+        width = len(self.low)
+        step = _BLOCK_COLUMNS if self._group is None and is_array(self._data) else width
+        for start in range(0, width, step):
+            block, columns = copy.copy(self), slice(start, start + step)
+            block._columns, block.low, block.high = columns, self.low[columns], self.high[columns]
+            yield columns, block
+
+    def is_constant(self, dtype: torch.dtype) -> Tensor:
+        """Whether each column's values differ by no more than rounding, for a state of `dtype`."""
+        spread, size = self.high - self.low, self.low.abs().maximum(self.high.abs())
+        own = self.dtype if self.dtype.itemsize > 2 else torch.float32
+        noise = 2 * torch.finfo(own).eps if own.is_floating_point else 0
+        eps = torch.finfo(torch.promote_types(dtype, torch.float32)).eps
+        # Whole steps, as of timestamps, are no rounding: offset and mean together resolve them.
+        unresolved = torch.full_like(spread, 256 * eps * eps).where(spread >= 1, 2 * eps)
+        return spread <= size * unresolved.clamp(min=noise)
+
+    def moments(self, lambda1: Tensor, shift: Tensor | None, center: Tensor) -> Moments:
         """One pass over the data."""
-        op = torch.ops.myops._box_cox_moments
-        sums = self._reduce(lambda rows: op(rows, lambda1, shift, center), torch.add)
+        op = torch.ops.myops._moments
+        sums = self._reduce(lambda chunk: op(chunk.rows, lambda1, shift, center), torch.add)
         if sums is None:
             raise ValueError("data was empty when it was read again; pass a list or a DataLoader")
-        return Moments.from_sums(sums)
+        found = Moments.from_sums(sums)
+        ends = Moments.of(torch.stack([self.low, self.high]), lambda1, shift, center)
+        # Values that reach from end to end have a variance between 2 / rows of the ends' and all of
+        # it. Rows that come and go may miss that by a little, and rounding blurs it.
+        rounding, leeway = 1e-12 * ends.y_y + 1e-30, 100
+        changed = (found.variance > leeway * ends.variance + rounding) & (ends.rows == 2)
+        changed |= ends.variance * 2 / found.rows > leeway * found.variance + rounding
+        changed |= (found.rows > 0) != (ends.rows > 0)
+        self.refuse(
+            changed,
+            "changed from one pass over the data to the next; read the same rows each time, as "
+            "with drop_last=False and no random sampling",
+        )
+        return found
 
-    def _chunks(self) -> Iterator[Tensor]:
-        if isinstance(self._data, Iterator):
-            raise ValueError(
-                "data is a one-shot iterator, but the fit reads it several times; pass a tensor, "
-                "or a re-iterable such as a list or a DataLoader"
-            )
-        for batch in [self._data] if isinstance(self._data, (Tensor, np.ndarray)) else self._data:
-            rows = _as_rows(batch)
-            if rows.numel():
-                yield from (
-                    chunk.cpu() for chunk in rows.split(_CHUNK_ELEMENTS // rows.shape[1] + 1)
-                )
+    def ends(self, lambda1: Tensor, shift: Tensor | None, center: Tensor) -> list[Moments]:
+        """Those of the least value alone, and of the greatest."""
+        return [Moments.of(end[None], lambda1, shift, center) for end in (self.low, self.high)]
 
-    def _reduce(self, summarize: Callable[[Tensor], T], merge: Callable[[T, T], T]) -> T | None:
+    def sample(self) -> Tensor:
+        """The first rows on this rank."""
+        first = next(chunks(self._data, self._dim, self._columns), None)
+        return self.low[None] if first is None else first.rows[:_SAMPLE_ROWS]
+
+    def refuse(self, columns: Tensor, problem: str) -> None:
+        if columns.any():
+            raise ValueError(self._describe(columns, problem))
+
+    def warn(self, columns: Tensor, problem: str) -> None:
+        if columns.any():
+            warnings.warn(self._describe(columns, problem), RuntimeWarning, _level_of_caller())
+
+    def _describe(self, columns: Tensor, problem: str) -> str:
+        indices = (columns.nonzero().flatten() + self._columns.start).tolist()
+        first, *others = [
+            f"{i} ({self._names[i]!r:.40})" if self._names else str(i) for i in indices[:11]
+        ]
+        also = f" The same goes for {len(indices) - 1} more: {', '.join(others)}." if others else ""
+        return f"column {first} {problem}.{also}"
+
+    def _reduce(self, summarize: Callable[[Chunk], T], merge: Callable[[T, T], T]) -> T | None:
         def merge_all(parts: Iterable[T | None]) -> T | None:
             present = (part for part in parts if part is not None)
             first = next(present, None)
             return None if first is None else reduce(merge, present, first)
 
-        if self._group is None:
-            return merge_all(map(summarize, self._chunks()))
+        own = map(summarize, chunks(self._data, self._dim, self._columns))
+        result = merge_all(own if self._group is None else self._gather(lambda: merge_all(own)))
+        self._passes += 1
+        if (seconds := time.monotonic() - self._start) > _QUIET_SECONDS:
+            where = f" from column {self._columns.start}" * bool(self._columns.start)
+            _LOGGER.info(
+                "fit: pass %d over the data%s ended at %.1f s", self._passes, where, seconds
+            )
+        return result
+
+    def _gather(self, read: Callable[[], T]) -> list[T]:
+        """Every rank's result, in the same order on all, so that all take the same steps."""
         # A rank that fails still takes part, so that every rank raises and none waits.
         try:
-            part, failure = merge_all(map(summarize, self._chunks())), None
+            part, failure = read(), None
         except Exception as error:
             part, failure = None, error
-        gathered: list[Any] = [None] * self._group.size()
+        gathered: list[Any] = [None] * dist.get_world_size(self._group)
         dist.all_gather_object(gathered, (part, failure and repr(failure)), group=self._group)
         for rank, (_, message) in enumerate(gathered):
             if message:
                 raise ValueError(f"reading the data failed on rank {rank}: {message}") from failure
-        # Every rank merges in the same order, so all take the same steps.
-        return merge_all(part for part, _ in gathered)
+        return [part for part, _ in gathered]
+
+
+def _level_of_caller() -> int:
+    """The stack level of the first frame outside this package."""
+    package = str(Path(__file__).parents[1])
+    inside = [
+        frame.f_code.co_filename.startswith(package)
+        for frame, _ in traceback.walk_stack(sys._getframe(1))
+    ]
+    return [*inside, False].index(False) + 1

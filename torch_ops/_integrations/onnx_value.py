@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from onnxscript import ir, opset18
 
-from .._support.registry import Record
+from .._support.registry import RECORDS, Record
 
 op: Any = opset18
 
@@ -65,19 +65,36 @@ class Value:
         return self.onnx if self.ndim else op.Squeeze(self.onnx, [0])
 
     abs, exp, log = _unary("Abs"), _unary("Exp"), _unary("Log")
+    sqrt, tanh, __neg__ = _unary("Sqrt"), _unary("Tanh"), _unary("Neg")
     pow = _binary("Pow")
     __add__, __radd__ = _binary("Add"), _binary("Add", swap=True)
     __sub__, __rsub__ = _binary("Sub"), _binary("Sub", swap=True)
     __mul__, __rmul__ = _binary("Mul"), _binary("Mul", swap=True)
     __truediv__, __rtruediv__ = _binary("Div"), _binary("Div", swap=True)
     __lt__, __gt__ = _binary("Less", compares=True), _binary("Greater", compares=True)
+    __ge__ = _binary("GreaterOrEqual", compares=True)
     __and__ = _binary("And")
+    is_mps = False
     __eq__ = _binary("Equal", compares=True)  # type: ignore[assignment]
 
     def to(self, dtype: torch.dtype) -> "Value":
         if dtype == self.dtype:
             return self
         return Value(op.Cast(self.onnx, to=_TO_ONNX[dtype]), dtype, self.ndim)
+
+    def detach(self) -> "Value":
+        return self
+
+    def isnan(self) -> "Value":
+        return Value(op.IsNaN(self.onnx), torch.bool, self.ndim)
+
+    def clamp(self, min: Any = None, max: Any = None) -> "Value":
+        if isinstance(min, int | float) and isinstance(max, int | float):
+            # The exporter's optimizer would make this Clip too, and give two of them one name.
+            bounds = (op.Squeeze(constant(bound, self.dtype).onnx) for bound in (min, max))
+            return Value(op.Clip(self.onnx, *bounds), self.dtype, self.ndim)
+        value = self if min is None else _binary("Max")(self, min)
+        return value if max is None else _binary("Min")(value, max)
 
     def unsqueeze(self, dim: int) -> "Value":
         return Value(op.Unsqueeze(self.onnx, [dim]), self.dtype, self.ndim + 1)
@@ -87,6 +104,10 @@ class Value:
 
     @classmethod
     def __torch_function__(cls, function: Any, types: Any, args: Any, kwargs: Any = None) -> Any:
+        if function in RECORDS:
+            return cls.call(RECORDS[function], *args, **kwargs or {})
+        if function is torch.broadcast_tensors:  # every ONNX operator broadcasts by itself
+            return args
         if function is not torch.where:
             return NotImplemented
         condition, *branches = args

@@ -7,9 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._support.arithmetic import exact_sum, expm1_ratio, finite_or_zero, series
-from .._support.checks import compute_dtype
-from .._support.curves import at_compute_dtype, register_curve, result_dtype
+from .._support.arithmetic import finite_or_zero, series, two_sum
+from .._support.curves import at_compute_dtype, compute_dtype, register_curve, result_dtype
 from .._support.numbers import as_parameter
 
 DEFAULT_EPS = 1e-6
@@ -47,12 +46,15 @@ def batch_box_cox(data: Tensor, lambda1: Tensor | float, lambda2: Tensor | float
     """
     row = data.shape[1:]
     lambdas = [
-        value
-        if isinstance(value, Tensor)
-        else as_parameter(value).to(compute_dtype(result_dtype(data))).to(data.device).expand(row)
+        value if isinstance(value, Tensor) else _on_device(value, data).expand(row)
         for value in (lambda1, lambda2)
     ]
     return torch.ops.myops.batch_box_cox.default(data, *lambdas)
+
+
+def _on_device(number: float, data: Tensor) -> Tensor:
+    dtype = compute_dtype(data, result_dtype(data))
+    return data.new_ones((), dtype=dtype) * as_parameter(number).to(dtype)
 
 
 def check_eps(op: str, eps: float | None = DEFAULT_EPS) -> None:
@@ -60,54 +62,64 @@ def check_eps(op: str, eps: float | None = DEFAULT_EPS) -> None:
         raise RuntimeError(f"{op}: eps must be None or at least 0, got {eps:g}")
 
 
-def operands(self: Tensor, lambda1: Tensor, lambda2: Tensor | None) -> list[Tensor]:
-    shift = self.new_full((), 0.0, dtype=torch.float32) if lambda2 is None else lambda2
-    return at_compute_dtype(self, lambda1, shift)
-
-
 class _Base:
-    """t = max(x + shift, eps), as a float and the logarithm of what that falls short by."""
+    """t = max(self + lambda2, eps), as a float and the logarithm of what that falls short by."""
 
-    def __init__(self, x: Tensor, shift: Tensor, eps: float | None) -> None:
-        scale = torch.where(x + shift == math.inf, 0.5, x.new_full((), 1.0, dtype=x.dtype))
-        t, error = exact_sum(x * scale, shift * scale)
+    def __init__(self, self_: Tensor, lambda2: Tensor | None, eps: float | None) -> None:
         floor = -math.inf if eps is None else eps
-        self.clamped = floor - t > error
-        t = torch.where(self.clamped, floor, t)
-        self.t = torch.where(t < 0, math.nan, t.abs())  # pow takes negatives, and minds a -0
-        self.error = torch.where(self.clamped, 0.0, finite_or_zero(error / t) - scale.log())
-        self.log = self.t.log() + self.error
-
-    def exponent(self, power: Tensor) -> Tensor:
-        return torch.where(power == 0, 0.0, power * self.log)
+        self.rest: Tensor | None = None
+        if lambda2 is None:
+            (x,) = at_compute_dtype(self_)
+            self.t, self.clamped = x if eps is None else x.clamp(min=eps), lambda: x < floor
+            self.log = self.t.log()
+            return
+        x, shift = at_compute_dtype(self_, lambda2)
+        # Only a huge shift makes the sum overflow, and beside one nothing is lost by halving.
+        scale = 1 - 0.5 * (shift > math.sqrt(torch.finfo(x.dtype).max)).to(x.dtype)
+        total, error = two_sum(x * scale, shift * scale)
+        least = floor * scale
+        self.t, self.clamped = total.clamp(min=least), lambda: least - total > error.nan_to_num()
+        # The second clamp is that of the exact sum.
+        error = (error * (total >= least).to(x.dtype)).clamp(min=least - self.t)
+        self.rest = finite_or_zero(error / self.t) - scale.log()
+        self.log = self.t.log() + self.rest
 
     def pow(self, power: Tensor) -> Tensor:
-        # exp(power * log) would multiply the logarithm's rounding error by the exponent.
-        return self.t.pow(power) * (power * self.error).exp()
+        """exp(power * log) would multiply the logarithm's rounding error by the exponent."""
+        if self.rest is None:
+            return self.t.pow(power)
+        # At a huge power the factors pull apart. In halves, neither overflows before the result.
+        half, reach = power * 0.5, 0.9 * math.log(torch.finfo(power.dtype).max)
+        root = self.t.pow(half) * (half * self.rest).clamp(-reach, reach).exp()
+        return root * root
 
 
 def _definition(
     self: Tensor, lambda1: Tensor, lambda2: Tensor | None = None, eps: float | None = DEFAULT_EPS
 ) -> Tensor:
-    x, lambda1, shift = operands(self, lambda1, lambda2)
-    base = _Base(x, shift, eps)
-    z, root = base.exponent(lambda1), base.pow(lambda1 * 0.5)
-    # Dividing between the two roots keeps t^lambda from overflowing before the result does.
-    far = root * (root / lambda1) - 1 / lambda1
-    return torch.where(z.abs() < 0.5, base.log * expm1_ratio(z), far)
+    base = _Base(self, lambda2, eps)
+    lambda1 = lambda1.to(base.t.dtype)
+    half, inverse = lambda1 * 0.5, 1 / lambda1
+    z, root = base.log * half, base.pow(half)
+    # t^lambda - 1 = tanh(z) (t^lambda + 1). Dividing between the two roots keeps t^lambda from
+    # overflowing before the result does.
+    result = z.tanh() * (root * (root * inverse) + inverse)
+    # The logarithm stands for a tiny z, and for the NaN of 0 times an infinity.
+    return torch.where(z.abs() > torch.finfo(z.dtype).eps, result, base.log + (half - half))
 
 
 def _partials(
     self: Tensor, lambda1: Tensor, lambda2: Tensor | None, eps: float | None
 ) -> tuple[Tensor, Tensor, Tensor]:
-    x, lambda1, shift = operands(self, lambda1, lambda2)
-    base = _Base(x, shift, eps)
-    by_x = torch.where(base.t.isnan(), math.nan, base.pow((lambda1 - 1) * 0.5).square())
-    by_x = torch.where(base.clamped, 0.0, by_x)
-    z, root = base.exponent(lambda1), base.pow(lambda1 * 0.5) / lambda1
+    base = _Base(self, lambda2, eps)
+    lambda1 = lambda1.to(base.t.dtype)
+    by_x = torch.where(base.log.isnan(), math.nan, base.pow((lambda1 - 1) * 0.5).square())
+    by_x = torch.where(base.clamped(), 0.0, by_x)
+    z, root = torch.where(lambda1 == 0, 0.0, lambda1 * base.log), base.pow(lambda1 * 0.5) / lambda1
     near = base.log.square() * series(z, lambda k: (k + 1) / math.factorial(k + 2), 1)
-    far = root * (z.clamp(min=-1e4) - 1) * root + lambda1.reciprocal().square()
+    # Where z is -inf the root is 0, and the product must be too.
+    far = root * (z.clamp(min=torch.finfo(z.dtype).min) - 1) * root + lambda1.reciprocal().square()
     return by_x, torch.where(z.abs() < 1, near, far), by_x
 
 
-register_curve("box_cox", _definition, _partials, partial(check_eps, "box_cox"))
+register_curve("box_cox", _definition, _partials, check_keywords=partial(check_eps, "box_cox"))

@@ -6,9 +6,9 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from .._support.arithmetic import exact_product, exact_sum, expm1_ratio, finite_or_zero, series
+from .._support.arithmetic import expm1, finite_or_zero, series, two_product, two_sum
 from .._support.curves import at_compute_dtype, register_curve
-from .box_cox import DEFAULT_EPS, call, check_eps, operands
+from .box_cox import DEFAULT_EPS, call, check_eps
 
 _OP = torch.ops.myops.inv_box_cox.default
 
@@ -32,10 +32,10 @@ class _Power:
     """t = (1 + lambda1 y)^(1 / lambda1) and its logarithm."""
 
     def __init__(self, y: Tensor, lambda1: Tensor, eps: float | None) -> None:
-        product, product_error = exact_product(lambda1, y)
+        product, product_error = two_product(lambda1, y)
         product = torch.where(lambda1 == 0, 0.0, product)
-        base, error = exact_sum(y.new_full((), 1.0, dtype=y.dtype), product)
-        base, error = exact_sum(base, error + product_error)
+        base, error = two_sum(y.new_full((), 1.0, dtype=y.dtype), product)
+        base, error = two_sum(base, finite_or_zero(error) + product_error)
         self.base = torch.where(base < 0, math.nan if eps is None else 0.0, base)
         error = finite_or_zero(error / self.base) / lambda1
 
@@ -56,9 +56,12 @@ class _Power:
 def _definition(
     self: Tensor, lambda1: Tensor, lambda2: Tensor | None = None, eps: float | None = DEFAULT_EPS
 ) -> Tensor:
-    y, lambda1, shift = operands(self, lambda1, lambda2)
+    y, lambda1 = at_compute_dtype(self, lambda1)
     power = _Power(y, lambda1, eps)
-    near_one = (1 - shift) + power.log * expm1_ratio(power.log)
+    if lambda2 is None:
+        return power.t if eps is None else power.t.clamp(min=eps)
+    shift = lambda2.to(y.dtype)
+    near_one = (1 - shift) + expm1(power.log)
     result = torch.where(power.log.abs() < 0.5, near_one, power.t - shift)
     return result if eps is None else torch.where(result < eps - shift, eps - shift, result)
 
@@ -87,4 +90,6 @@ def _partials(
     return torch.where(flat, 0.0, by_y), torch.where(flat, 0.0, by_lambda), by_shift
 
 
-register_curve("inv_box_cox", _definition, _partials, partial(check_eps, "inv_box_cox"))
+register_curve(
+    "inv_box_cox", _definition, _partials, check_keywords=partial(check_eps, "inv_box_cox")
+)

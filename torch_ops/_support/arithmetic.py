@@ -1,7 +1,7 @@
 """Accurate pieces for the portable definitions.
 
-They use neither float64, which MPS lacks, nor expm1 and log1p, which Inductor and ONNX turn into
-forms that cancel.
+They need no float64, which MPS lacks, and no expm1 or log1p, which ONNX turns into forms that
+cancel. They stay right where a compiler contracts a product and a sum into one operation.
 """
 
 import math
@@ -15,23 +15,31 @@ def finite_or_zero(x: Tensor) -> Tensor:
     return torch.where(x.abs() < math.inf, x, 0.0)
 
 
-def exact_sum(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
-    """The rounded sum and its error."""
+def sign_where(negative: Tensor, dtype: torch.dtype) -> Tensor:
+    """-1 where the mask holds, and 1 elsewhere."""
+    return 1 - 2 * negative.to(dtype)
+
+
+def two_sum(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    """The rounded sum and its error, which is NaN if the sum is not finite."""
     total = a + b
     from_b = total - a
-    return total, finite_or_zero((a - (total - from_b)) + (b - from_b))
+    return total, (a - (total - from_b)) + (b - from_b)
 
 
-def exact_product(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
-    """The rounded product and its error, by Dekker's method."""
+def two_product(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    """The rounded product and its error, by Dekker's method. Every product in it is exact."""
 
     def halves(x: Tensor) -> tuple[Tensor, Tensor]:
-        scaled = x * (2.0**27 + 1 if x.dtype == torch.float64 else 2.0**12 + 1)
+        scaled = x * (2.0**27 if x.dtype == torch.float64 else 2.0**12) + x
         high = scaled - (scaled - x)
         return high, x - high
 
-    (a1, a2), (b1, b2), product = halves(a), halves(b), a * b
-    return product, finite_or_zero(a1 * b1 - product + a1 * b2 + a2 * b1 + a2 * b2)
+    (a1, a2), (b1, b2) = halves(a), halves(b)
+    high, middle = a1 * b1, a1 * b2 + a2 * b1
+    product = high + middle
+    product, error = two_sum(product, (high - product + middle) + a2 * b2)
+    return torch.where(product.abs() < math.inf, product, a * b), finite_or_zero(error)
 
 
 def series(x: Tensor, coefficient: Callable[[int], float], radius: float) -> Tensor:
@@ -45,6 +53,6 @@ def series(x: Tensor, coefficient: Callable[[int], float], radius: float) -> Ten
     return total + coefficient(0)
 
 
-def expm1_ratio(z: Tensor) -> Tensor:
-    """(e^z - 1) / z where |z| <= 1/2."""
-    return series(z, lambda k: 1 / math.factorial(k + 1), 0.5)
+def expm1(z: Tensor) -> Tensor:
+    """e^z - 1, in a form that does not cancel."""
+    return (z * 0.5).tanh() * (z.exp() + 1)

@@ -12,24 +12,43 @@ from torch import Tensor
 
 from . import batching, checks, sharding
 from .layout import empty_result
-from .registry import Declined, Function, Record, register
+from .registry import Declined, Function, Record, register, register_expansion
 
 
 def result_dtype(self: Tensor) -> torch.dtype:
     return self.dtype if self.dtype.is_floating_point else torch.get_default_dtype()
 
 
+def compute_dtype(self: Tensor, result: torch.dtype) -> torch.dtype:
+    """Integers that float32 would round are read in float64, on any device that has that."""
+    is_wide_integer = not self.dtype.is_floating_point and self.dtype.itemsize >= 4
+    return torch.float64 if is_wide_integer and not self.is_mps else checks.compute_dtype(result)
+
+
 def at_compute_dtype(self: Tensor, *parameters: Tensor) -> list[Tensor]:
-    dtype = checks.compute_dtype(result_dtype(self))
+    dtype = compute_dtype(self, result_dtype(self))
     return [tensor.to(dtype) for tensor in (self, *parameters)]
 
 
+def _chain(grad: Tensor, partial: Tensor) -> Tensor:
+    """If either factor is 0, so is the product. It stays differentiable by that factor."""
+    grad = torch.where((partial == 0) & ~grad.isfinite(), 0.0, grad)
+    return grad * torch.where((grad == 0) & ~partial.isfinite(), 0.0, partial)
+
+
 def register_curve(
-    name: str, definition: Function, partials: Function, check_keywords: Function = dict
+    name: str,
+    definition: Function,
+    partials: Function,
+    *,
+    check_keywords: Function = dict,
+    dtype_of: Function = lambda self, *_: result_dtype(self),
+    differentiable_partials: bool = False,
 ) -> None:
     """Register the records of the operator and of its backward.
 
-    `partials` takes the arguments by position, and gives the derivatives at each element.
+    `partials` takes the arguments by position, and gives the derivatives at each element. If it is
+    differentiable, it also supplies the higher orders.
     """
     op = getattr(torch.ops.myops, name).default
     backward_op = getattr(torch.ops.myops, f"_{name.lstrip('_')}_backward").default
@@ -43,7 +62,7 @@ def register_curve(
             checks.check_real(name, label, tensor)
             checks.check_broadcasts_to_self(name, label, tensor, self)
         check_keywords(**keywords)
-        return empty_result(self.shape, list(tensors.values()), result_dtype(self), device)
+        return empty_result(self.shape, list(tensors.values()), dtype_of(*arguments), device)
 
     def vmap(info: Any, dims: Sequence[batching.Dim], *arguments: Any, **keywords: Any) -> Any:
         rank = fake(*batching.samples(arguments, dims), **keywords).ndim
@@ -54,7 +73,7 @@ def register_curve(
     def gradients(grad: Tensor, *arguments: Any) -> list[Tensor | None]:
         *operands, mask = arguments
         return [
-            torch.where(grad == 0, 0.0, grad * partial).expand_as(operands[0]).sum_to_size(of.shape)
+            _chain(grad, partial).expand_as(operands[0]).sum_to_size(of.shape).to(of.dtype)
             if wanted
             else None
             for partial, of, wanted in zip(partials(*operands), operands, mask, strict=False)
@@ -81,6 +100,8 @@ def register_curve(
         ),
         backward_op,
     )
+    if differentiable_partials:
+        register_expansion(backward_op, lambda *arguments: tuple(gradients(*arguments)))
 
 
 def _backward_fake(grad: Tensor, self: Tensor, *arguments: Any) -> tuple[Tensor | None, ...]:

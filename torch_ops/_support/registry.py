@@ -42,7 +42,7 @@ class Record:
 
 RECORDS: dict[Operator, Record] = {}
 
-_LIBRARY = torch.library.Library("myops", "IMPL")
+_LIBRARY = torch.library.Library("myops", "FRAGMENT")
 
 
 def register(record: Record, *overloads: Operator) -> None:
@@ -51,6 +51,13 @@ def register(record: Record, *overloads: Operator) -> None:
         torch.library.register_fake(op, record.fake)
         torch.library.register_vmap(op, record.vmap)
         _LIBRARY.impl(op, _portable_kernel(record), "CompositeExplicitAutograd")
+
+
+def register_expansion(op: Operator, expansion: Function) -> None:
+    """The operator in differentiable ones, for the derivatives that its C++ file does not state."""
+    name, signature = str(op._schema).removeprefix("myops::").split("(", 1)
+    _LIBRARY.define(f"{name}_expanded({signature}")
+    _LIBRARY.impl(f"{name}_expanded", expansion, "CompositeImplicitAutograd")
 
 
 def _portable_kernel(record: Record) -> Function:

@@ -10,12 +10,13 @@ enum { kSelf, kLambda, kShift, kOut };
 enum { kGrad = kOut, kGradSelf, kGradLambda, kGradShift };
 
 // Calls f(lanes, point), where point() reads the formulas' arguments.
-template <int N = kWays, class F>
+template <class F>
 void for_each_point(const Loop& loop, F f) {
   const double eps = parameters_of<BoxCoxParameters>(loop).eps;
-  for_each_vector<N>(loop, [eps, f]<class V>(Lanes<V> lanes) MYOPS_INLINE_LAMBDA {
+  for_each_vector(loop, [eps, f]<class V>(Lanes<V> lanes) MYOPS_INLINE_LAMBDA {
     f(lanes, [&]() MYOPS_INLINE_LAMBDA {
-      return BoxCoxPoint<V>{lanes[kSelf], lanes[kLambda], lanes[kShift], typename V::Scalar(eps)};
+      return BoxCoxPoint<V>{lanes[kSelf], lanes.parameter(kLambda), lanes.parameter(kShift),
+                            typename V::Scalar(eps)};
     });
   });
 }
@@ -48,12 +49,12 @@ MYOPS_KERNEL(box_cox_backward) {
 }
 
 MYOPS_KERNEL(inv_box_cox_backward) {
-  for_each_point<2>(loop, []<class V>(Lanes<V> lanes, auto point) MYOPS_INLINE_LAMBDA {
-    InvBoxCoxPartials partials(point());
-    V grad = lanes[kGrad], moving = where(partials.flat, V(0), grad);
-    lanes.emit(kGradSelf, chain(moving, partials.by_self));
-    lanes.emit(kGradLambda, chain(moving, partials.by_lambda));
-    lanes.emit(kGradShift, where(partials.infinite, V(0), -grad));
+  for_each_point(loop, []<class V>(Lanes<V> lanes, auto point) MYOPS_INLINE_LAMBDA {
+    auto [by_self, by_lambda, by_shift] = evaluate<InvBoxCoxPartials>(point);
+    V grad = lanes[kGrad];
+    lanes.emit(kGradSelf, chain(grad, by_self));
+    lanes.emit(kGradLambda, chain(grad, by_lambda));
+    lanes.emit(kGradShift, chain(grad, by_shift));
   });
 }
 

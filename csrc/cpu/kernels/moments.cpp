@@ -3,15 +3,37 @@
 #include "cpu/loops/vectors.h"
 
 namespace myops {
+namespace {
 
-MYOPS_KERNEL(box_cox_moments) {
-  enum { kSelf, kLambda, kShift, kCenter, kFirstSum };
-  for_each_vector_of<Vec<double, kWays>>(loop, [](auto lanes) MYOPS_INLINE_LAMBDA {
-    auto terms = moments(lanes[kSelf], lanes[kLambda], lanes[kShift], lanes[kCenter]);
+enum { kSelf, kLambda, kShift, kCenter, kFirstSum };
+
+using V = Vec<double, kWays>;
+
+template <class F>
+void sum_moments(const Loop& loop, F point_of) {
+  for_each_vector_of<V>(loop, [point_of](Lanes<V> lanes) MYOPS_INLINE_LAMBDA {
+    auto terms =
+        Moments::terms(evaluate<Moments>([&]() MYOPS_INLINE_LAMBDA { return point_of(lanes); }));
 #pragma GCC unroll 8
     for (int i = 0; i < kMoments; ++i) {
       lanes.emit(kFirstSum + i, terms[i]);
     }
+  });
+}
+
+}  // namespace
+
+MYOPS_KERNEL(box_cox_moments) {
+  sum_moments(loop, [](Lanes<V> lanes) MYOPS_INLINE_LAMBDA {
+    return box_cox_moments_point(lanes[kSelf], lanes.parameter(kLambda), lanes.parameter(kShift),
+                                 lanes.parameter(kCenter));
+  });
+}
+
+MYOPS_KERNEL(yeo_johnson_moments) {
+  sum_moments(loop, [](Lanes<V> lanes) MYOPS_INLINE_LAMBDA {
+    return yeo_johnson_moments_point(lanes[kSelf], lanes.parameter(kLambda),
+                                     lanes.parameter(kCenter));
   });
 }
 

@@ -7,4 +7,10 @@ struct BoxCoxParameters {
   double eps;  // -inf for no clamp
 };
 
+struct LayerParameters {
+  bool yeo_johnson, inverse;
+  double missing;   // the output for a NaN
+  double greatest;  // finite value of the result's dtype
+};
+
 }  // namespace myops

@@ -15,6 +15,9 @@ class Lanes {
 
   MYOPS_INLINE V operator[](int operand) const { return V::load(arrays_[operand], index_); }
 
+  // For an operand that is usually broadcast, and so lies in a buffer.
+  MYOPS_INLINE V parameter(int operand) const { return V::load_cached(arrays_[operand], index_); }
+
   MYOPS_INLINE bool wants(int operand) const { return arrays_[operand] != nullptr; }
 
   MYOPS_INLINE void store(int operand, V value) const { value.store(arrays_[operand], index_); }

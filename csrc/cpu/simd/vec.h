@@ -154,12 +154,23 @@ struct Vec {
   template <class S = T>
   MYOPS_INLINE static Vec load(const char* array, int64_t index) {
     isa::prefetch_ahead<kSize * sizeof(S)>(array + index * sizeof(S));
+    return load_cached<S>(array, index);
+  }
+
+  // The same from an array that is likely to be in L1, where a prefetch would only cost time.
+  template <class S = T>
+  MYOPS_INLINE static Vec load_cached(const char* array, int64_t index) {
     return MYOPS_EACH(T, load_register<S>(array + (index + i * kLanes) * sizeof(S)));
   }
 
   template <class S = T>
   MYOPS_INLINE void store(char* array, int64_t index) const {
     isa::prefetch_ahead<kSize * sizeof(S)>(array + index * sizeof(S));
+    store_cached<S>(array, index);
+  }
+
+  template <class S = T>
+  MYOPS_INLINE void store_cached(char* array, int64_t index) const {
 #pragma GCC unroll 8
     for (int i = 0; i < N; ++i) {
       const auto packed = pack<S>(r[i]);
@@ -178,7 +189,7 @@ struct Vec {
         return isa::widen(std::bit_cast<std::array<isa::HalfF32, 2>>(r[i / 2])[i % 2]);
       });
     }
-    (Wide::load(array, index) + wide).store(array, index);
+    (Wide::load_cached(array, index) + wide).store_cached(array, index);
   }
 
  private:

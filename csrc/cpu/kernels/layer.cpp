@@ -1,0 +1,82 @@
+// Both layers, in both directions, and their gradients.
+#include "math/layer.h"
+
+#include "cpu/loops/vectors.h"
+#include "parameters.h"
+
+namespace myops {
+namespace {
+
+enum { kSelf, kLambda, kOffset, kScale, kShift, kFloor, kMean, kStd, kLow, kHigh, kSpan };
+enum { kNonnegative = kSpan + 1, kOut };
+enum { kGrad = kOut, kGradSelf, kGradLambda };
+
+template <class Formula, class V>
+MYOPS_INLINE auto evaluate_at(Lanes<V> lanes) {
+  return evaluate<Formula>([&]() MYOPS_INLINE_LAMBDA {
+    const auto state = [&](int k) MYOPS_INLINE_LAMBDA { return lanes.parameter(k); };
+    return LayerPoint<V>{lanes[kSelf],  state(kLambda), state(kOffset), state(kScale),
+                         state(kShift), state(kFloor),  state(kMean),   state(kStd),
+                         state(kLow),   state(kHigh),   state(kSpan)};
+  });
+}
+
+// With tails the inverse is finite, and not negative for a feature that never was.
+template <class V>
+MYOPS_INLINE V within_domain(Lanes<V> lanes, V x, V greatest) {
+  V least = where(lanes.parameter(kNonnegative) > 0, V(0), -greatest);
+  return where(lanes.parameter(kSpan) > 0, min(greatest, max(least, x)), x);
+}
+
+template <class Curve>
+void values(const Loop& loop, LayerParameters given) {
+  if (given.inverse) {
+    for_each_vector(loop, [given]<class V>(Lanes<V> lanes) MYOPS_INLINE_LAMBDA {
+      V x = evaluate_at<LayerInverse<Curve>>(lanes)[0] + lanes.parameter(kOffset);
+      lanes.store(kOut, within_domain(lanes, x, V(given.greatest)));
+    });
+  } else {
+    for_each_vector(loop, [given]<class V>(Lanes<V> lanes) MYOPS_INLINE_LAMBDA {
+      V y = evaluate_at<LayerForward<Curve>>(lanes)[0], x = lanes.parameter(kSelf);
+      lanes.store(kOut, where(x == x, y, V(given.missing)));
+    });
+  }
+}
+
+template <class V>
+MYOPS_INLINE void emit_gradients(Lanes<V> lanes, typename V::Mask flat, V by_self, V by_lambda) {
+  V grad = where(flat, V(0), lanes[kGrad]);
+  lanes.emit(kGradSelf, chain(grad, by_self));
+  lanes.emit(kGradLambda, chain(grad, by_lambda));
+}
+
+template <class Curve>
+void gradients(const Loop& loop, LayerParameters given) {
+  if (given.inverse) {
+    for_each_vector(loop, [given]<class V>(Lanes<V> lanes) MYOPS_INLINE_LAMBDA {
+      auto [d, by_self, by_lambda] = evaluate_at<LayerInversePartials<Curve>>(lanes);
+      V x = d + lanes.parameter(kOffset), kept = within_domain(lanes, x, V(given.greatest));
+      emit_gradients(lanes, (kept < x) | (kept > x), by_self, by_lambda);
+    });
+  } else {
+    for_each_vector(loop, [given]<class V>(Lanes<V> lanes) MYOPS_INLINE_LAMBDA {
+      auto [by_self, by_lambda] = evaluate_at<LayerForwardPartials<Curve>>(lanes);
+      V x = lanes.parameter(kSelf), missing = given.missing;
+      emit_gradients(lanes, (x != x) & (missing == missing), by_self, by_lambda);
+    });
+  }
+}
+
+}  // namespace
+
+MYOPS_KERNEL(power_layer) {
+  const auto& given = parameters_of<LayerParameters>(loop);
+  (given.yeo_johnson ? values<YeoJohnsonCurve> : values<BoxCoxCurve>)(loop, given);
+}
+
+MYOPS_KERNEL(power_layer_backward) {
+  const auto& given = parameters_of<LayerParameters>(loop);
+  (given.yeo_johnson ? gradients<YeoJohnsonCurve> : gradients<BoxCoxCurve>)(loop, given);
+}
+
+}  // namespace myops

@@ -1,0 +1,99 @@
+"""The layers on values that the fit never saw."""
+
+import pytest
+import torch
+from columns import awkward_table
+from sklearn.datasets import load_breast_cancer
+from torch import tensor
+from torch.testing import assert_close
+
+from torch_ops.nn import BoxCox, YeoJohnson
+
+pytestmark = [pytest.mark.kernel, pytest.mark.filterwarnings("ignore:column .* merges")]
+
+YEARS = [2004, 1948, 1996, 2001, 2010, 2010, 1979, 1998, 2008, 1990]
+
+
+@pytest.fixture(params=[BoxCox, YeoJohnson])
+def kind(request):
+    return request.param
+
+
+def both_signs():
+    x = awkward_table(2000)
+    return torch.cat([x, -x, x - x.nanmedian(0).values], 1)
+
+
+def every_size(width):
+    sizes = torch.logspace(-30, 38.5, 500)
+    return torch.cat([-sizes.flip(0), torch.zeros(1), sizes])[:, None].repeat(1, width)
+
+
+@pytest.mark.parametrize("training", [0, 0.2, -0.2, 3, -3, 40])
+def test_the_whole_line_is_safe(kind, training):
+    data = both_signs()
+    layer = kind(data.shape[1]).fit(data)
+    layer.lambda1.data += training
+    x = every_size(data.shape[1]).requires_grad_()
+    y = layer(x)
+    assert y.half().isfinite().all()
+    assert (y.diff(dim=0) >= -1e-6 * (1 + y[1:].abs())).all()
+    assert all(g.isfinite().all() for g in torch.autograd.grad(y.sum(), [x, layer.lambda1]))
+    transform = layer.as_transform()
+    assert_close(transform(transform.inv(y)), y, rtol=1e-4, atol=1e-4)
+    for dtype in (torch.float32, torch.float16):
+        raw = layer.inverse(x.clamp(-6e4, 6e4).to(dtype))
+        assert raw.isfinite().all()
+        assert (raw[:, ~(data < 0).any(0)] >= 0).all()
+
+
+def test_one_range_out_moves_the_output_by_at_most_four(kind):
+    data = both_signs().double()
+    data = data[:, data.nan_to_num().std(0) > 0]
+    layer = kind(data.shape[1]).fit(data)
+    low, high = data.nan_to_num(torch.inf).amin(0), data.nan_to_num(-torch.inf).amax(0)
+    steps = layer(torch.stack([2 * low - high, low, high, 2 * high - low])).diff(dim=0)
+    assert ((steps >= 0) & (steps <= 4 * steps[1])).all()
+
+
+def test_the_curve_has_no_jump_and_is_undone(kind):
+    data = torch.randn(300, 1, dtype=torch.float64).exp().repeat(1, 7) + 1
+    layer = kind(7, dtype=torch.float64).fit(data)
+    layer.lambda1.data = tensor([-2, -0.1, 0, 0.5, 1, 1.5, 4], dtype=torch.float64)
+    y = torch.linspace(-40, 40, 20_000, dtype=torch.float64)[:, None].expand(-1, 7)
+    transform = layer.as_transform()
+    assert (transform.inv(y).diff(dim=0) > 0).all()
+    assert_close(transform(transform.inv(y)), y)
+
+
+@pytest.mark.parametrize("lambda1", [0, 1e-3, 0.3, 1])
+def test_a_harmless_curve_stays(kind, lambda1):
+    data, x = torch.randn(200).exp(), torch.logspace(0, 37, 300)
+    safe, bare = (kind(1, tails=tails).fit(data, bounds=(lambda1, lambda1)) for tails in (1, 0))
+    harmless = bare(x) <= 1000
+    assert_close(safe(x)[harmless], bare(x)[harmless])
+
+
+def test_tails_can_be_turned_off_after_the_fit(kind):
+    data, x = torch.rand(200).reciprocal(), tensor([0.01, 0.1, 1e9])
+    layer = kind(1, tails=False)
+    layer.load_state_dict(kind(1).fit(data).state_dict())
+    assert torch.equal(layer(x), kind(1, tails=False).fit(data)(x))
+
+
+@pytest.mark.parametrize(
+    ("data", "x"), [([700, 760, 700], 0), ([10, 11, 12, 13, 15, 18, 24, 60], 0), (YEARS, 9999)]
+)
+def test_small_columns(kind, data, x):
+    layer = kind(1).fit(tensor(data))
+    assert abs(layer(tensor([x])).item()) < 30
+    assert 0 < layer.inverse(tensor([2.5])).item() < 3 * max(data)
+
+
+def test_counts_come_back_as_no_less_than_zero(kind):
+    layer = kind(1).fit(tensor([0, 0, 0, 10, 20, 20, 30, 50, 80, 130]))
+    assert layer.inverse(tensor([-2.0])).item() == 0
+
+
+def test_a_row_of_zeros(kind):
+    assert kind(30).fit(load_breast_cancer().data)(torch.zeros(30)).abs().max() < 15
