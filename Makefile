@@ -12,10 +12,10 @@ PYTEST := $(BIN)/python -m pytest
 CXX_FILES := $(shell find csrc examples tests -name '*.cpp' -o -name '*.h')
 # Torch has ninja print each command in full. This cuts them to "[3/14] file", and passes the rest.
 COMPILE := $(BIN)/python setup.py --quiet build_ext --inplace 2>&1 \
-  | sed -u -E 's|^(\[[0-9]+/[0-9]+\]) .* -c .*/(csrc/[^ ]+) -o .*|\1 \2|'
+  | sed -u -E 's|^(\[[0-9]+/[0-9]+\]) .* -c [^ ]*/([^ /]+) -o .*|\1 \2|'
 
-.PHONY: build demo test lint format bench cliffs coefficients clean
-.PHONY: sweep sanitize leaks huge emulate clang installs other-torch
+.PHONY: build demo test lint format bench cliffs compiled-cliffs coefficients clean
+.PHONY: sweep sanitize leaks huge emulate clang installs convert other-torch
 .PRECIOUS: $(VENV)/.with-%
 
 $(VENV)/.ready:
@@ -56,6 +56,9 @@ bench: $(VENV)/.with-bench build
 cliffs: $(VENV)/.with-bench build
 	$(BIN)/python -m benchmarks.cliffs $(ARGS)
 
+compiled-cliffs: $(VENV)/.with-bench build
+	$(BIN)/python -m benchmarks.compiled
+
 coefficients: $(VENV)/.with-test,onnx
 	$(BIN)/python tools/coefficients.py > csrc/math/coefficients.h
 
@@ -66,7 +69,8 @@ clean:
 
 sweep: ARGS = -n auto -rP
 installs: $(VENV)/.with-uv
-sweep leaks huge emulate installs: $(TESTABLE)
+convert: $(VENV)/.with-openvino
+sweep leaks huge emulate installs convert: $(TESTABLE)
 	$(PYTEST) tests/slow/test_$@.py $(ARGS)
 
 # A copy of the sources in build/<target>, for a build that must not replace the usual one.
@@ -91,7 +95,7 @@ clang: $(TESTABLE)
 	$(COPY)
 	$(IN_COPY) CC=clang CXX=clang++ TORCH_OPS_CXXFLAGS=-Werror \
 	  $(COMPILE)
-	$(IN_COPY) $(PYTEST) -n auto -m kernel && $(PYTEST) tests/test_loading.py
+	$(IN_COPY) $(PYTEST) -n auto -m kernel && $(PYTEST) tests/package/test_loading.py
 
 other-torch: torch-2.11.0-python-3.10 torch-2.16.0-python-3.13
 

@@ -25,6 +25,16 @@ def sources(*folders: str) -> list[str]:
     return sorted(str(path) for name in folders for path in Path("csrc", name).rglob("*.cpp"))
 
 
+def as_one_source(*folders: str) -> str:
+    """A unity build. Torch's headers take longer to parse than any of our files to compile."""
+    path = Path("build", f"{folders[0]}.cpp")
+    text = "".join(f'#include "{Path(name).relative_to("csrc")}"\n' for name in sources(*folders))
+    if not path.exists() or path.read_text() != text:  # a new date would mean a new compile
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(text)
+    return str(path)
+
+
 def find_torch() -> bool:
     """Make the user's torch importable. Build isolation hides it, and no other loads the result."""
     if not importlib.util.find_spec("torch"):
@@ -78,7 +88,7 @@ def build() -> None:
 
     operators = CppExtension(
         "torch_ops._lib.libmyops",
-        sources("ops", "autograd", "cpu/launch"),
+        [as_one_source("ops"), as_one_source("autograd", "cpu/launch")],
         extra_compile_args=[*FLAGS["OPERATORS"], *flags],
         py_limited_api=True,  # leaves out libtorch_python, so a C++ program can load it
     )

@@ -13,7 +13,7 @@ import torch_ops
 
 def model(x: Tensor, present: Tensor, lambda1: Tensor, prior: Tensor) -> Tensor:
     """Transform each row, shrink it towards a prior, and let the prior stand in for absent rows."""
-    shape = torch_ops.broadcast_args(torch.tensor(lambda1.shape), torch.tensor(prior.shape))
+    shape = torch_ops.broadcast_args(lambda1.shape, prior.shape)
     priors = torch_ops.broadcast_to(prior, shape)
     shrunk = torch_ops.lerp(torch_ops.box_cox(x, lambda1, 1.0), priors, 0.1)
     return torch_ops.select(present, shrunk, priors)

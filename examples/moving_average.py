@@ -1,20 +1,26 @@
-"""A float32 moving average of bfloat16 weights, which bfloat16 state is too coarse to follow."""
+"""Three moving averages of a bfloat16 model. Rounded to nearest, a bfloat16 one never moves."""
 
 import torch
+from torch.optim.swa_utils import AveragedModel
 
-import torch_ops
+from torch_ops.swa_utils import get_ema_multi_avg_fn
 
-model = torch.nn.Linear(64, 64, dtype=torch.bfloat16).requires_grad_(False)
-weights = [parameter.fill_(1) for parameter in model.parameters()]
-average = [weight.float() for weight in weights]
-coarse = [weight.clone() for weight in weights]
+STEPS, DECAY = 1000, 0.999
 
-for weight in weights:
-    weight.fill_(2)  # stands for training
-for _ in range(1000):
-    torch_ops.foreach_lerp_(average, weights, 0.001)
-    torch_ops.foreach_lerp_(coarse, weights, 0.001)
+torch.manual_seed(0)
+model = torch.nn.Linear(64, 64, bias=False, dtype=torch.bfloat16)
+nearest, stochastic = get_ema_multi_avg_fn(DECAY), get_ema_multi_avg_fn(DECAY, stochastic=True)
+averages = {
+    "float32": AveragedModel(model, multi_avg_fn=nearest).float(),
+    "bfloat16, nearest": AveragedModel(model, multi_avg_fn=nearest),
+    "bfloat16, stochastic": AveragedModel(model, multi_avg_fn=stochastic),
+}
 
-print(
-    f"exact {2 - 0.999**1000:.4f}, float32 {average[0].max():.4f}, bfloat16 {coarse[0].max():.4f}"
-)
+for step in range(STEPS + 1):
+    torch.nn.init.constant_(model.weight, 2 if step else 1)  # stands for training
+    for average in averages.values():
+        average.update_parameters(model)
+
+print(f"{'exact':22}{2 - DECAY**STEPS:.2f}")
+for name, average in averages.items():
+    print(f"{name:22}{average.module.weight.float().mean():.2f}")

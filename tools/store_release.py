@@ -24,10 +24,17 @@ class Model(torch.nn.Module):
         k = self.lambda1
         shape = torch_ops.broadcast_args(torch.tensor([2, 1]), torch.tensor([5]))
         row = torch_ops.broadcast_to(k, x.shape)
-        states = [x.clone() for _ in range(3)]
+        states = [x.clone() for _ in range(4)]
         torch_ops.foreach_lerp_(states[:1], [row.detach()], 0.25)
+        torch_ops.foreach_lerp_(states[3:], [row.detach()], [k.detach()])
+        # Results that bfloat16 holds exactly, so that the random bits do not matter.
+        short = torch_ops.lerp_(x.sign().bfloat16(), x * 0, 0.5, stochastic=True)
         results = [
             states[0],
+            states[3],
+            short,
+            torch_ops.yeo_johnson(x, k),
+            torch_ops.inv_yeo_johnson(x.tanh() / 4, k),
             torch_ops.lerp_(states[1], row, 0.25),
             torch_ops.lerp_(states[2], row, k),
             torch_ops.box_cox(x, k, 1.0),
@@ -54,7 +61,7 @@ def main(folder: Path) -> None:
         "plain": torch_ops.nn.BoxCox(5, learnable=False, standardize=False).fit(
             table, bounds=(-2, 2)
         ),
-        "unfitted": torch_ops.nn.BoxCox(5),
+        "signed": torch_ops.nn.YeoJohnson(5).fit(table),
     }
     # Rows of the table, and rows far outside it.
     x = torch.cat([table[:20], table[:3] * 0, table[:3] * -3, table[:3] * 1.01])

@@ -3,15 +3,16 @@
 # First, since every other module needs the operators to exist.
 from ._loader import cpu_capability  # isort: skip
 
-from . import distributions, nn, onnx
+from . import _integrations, distributions, nn, onnx, swa_utils
 from ._fit.lambdas import fit_box_cox, fit_yeo_johnson
-from ._integrations import inductor as _inductor
+from ._integrations.export import decomposition_table
 from ._ops.box_cox import batch_box_cox, box_cox
 from ._ops.broadcast_args import broadcast_args
 from ._ops.broadcast_to import broadcast_to
+from ._ops.foreach_lerp import foreach_lerp_
 from ._ops.inv_box_cox import inv_box_cox
 from ._ops.lerp import lerp
-from ._ops.lerp_inplace import foreach_lerp_, lerp_
+from ._ops.lerp_inplace import lerp_
 from ._ops.select import select
 from ._ops.yeo_johnson import inv_yeo_johnson, yeo_johnson
 
@@ -23,6 +24,7 @@ __all__ = [
     "broadcast_args",
     "broadcast_to",
     "cpu_capability",
+    "decomposition_table",
     "distributions",
     "fit_box_cox",
     "fit_yeo_johnson",
@@ -34,7 +36,8 @@ __all__ = [
     "nn",
     "onnx",
     "select",
+    "swa_utils",
     "yeo_johnson",
 ]
 
-_inductor.install()
+_integrations.install()

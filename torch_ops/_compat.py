@@ -3,6 +3,8 @@
 Slow imports are inside the functions, to keep them out of `import torch_ops`.
 """
 
+import operator
+import sys
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -11,15 +13,19 @@ from torch._prims_common import (
     is_contiguous_for_memory_format_or_false,
     is_non_overlapping_and_dense_or_false,
 )
+from torch.fx import Node
 
 Operator: TypeAlias = torch._ops.OpOverload
 
 RELEASE = tuple(map(int, torch.__version__.split(".")[:2]))
 
 INDUCTOR = "torch._inductor.lowering"
+INDUCTOR_PASSES = "torch._inductor.fx_passes.joint_graph", "torch._inductor.fx_passes.post_grad"
+DTENSOR = "torch.distributed.tensor"
 
 InverseTransform: TypeAlias = torch.distributions.transforms._InverseTransform
 
+is_jit_tracing = torch.jit._trace.is_tracing
 is_contiguous = is_contiguous_for_memory_format_or_false
 is_dense = is_non_overlapping_and_dense_or_false
 
@@ -36,6 +42,13 @@ def known(condition: Any) -> bool:
     from torch.fx.experimental.symbolic_shapes import guard_or_false
 
     return guard_or_false(condition)
+
+
+def always(condition: Any) -> bool:
+    """Whether the condition holds for all sizes. Unlike `known`, it never causes a recompile."""
+    from torch.fx.experimental.symbolic_shapes import statically_known_true
+
+    return statically_known_true(condition)
 
 
 def is_exporting() -> bool:
@@ -58,10 +71,21 @@ def runs_while_tracing(function: Callable[..., None]) -> Callable[..., None]:
     return function
 
 
+def assert_on_device(condition: torch.Tensor, message: str) -> None:
+    torch._assert_async(condition, message)
+
+
 def inductor_fma(a: torch.Tensor, b: torch.Tensor, c: torch.Tensor) -> torch.Tensor:
     from torch._inductor import inductor_prims
 
     return inductor_prims.fma(a, b, c)
+
+
+def inductor_buffer(x: torch.Tensor) -> torch.Tensor:
+    """x, as a buffer of its own. The scheduler may still fuse that away."""
+    from torch._inductor import inductor_prims
+
+    return inductor_prims.force_stride_order(x, x.stride())
 
 
 def add_to_compile_cache_key(digest: str) -> None:
@@ -88,9 +112,37 @@ def add_inductor_decompositions(table: dict[Operator, Callable[..., Any]]) -> No
     from torch._inductor.inductor_prims import fma  # noqa: F401  (the decompositions need it)
 
     for op in table:  # for the calls that a decomposition declines
-        lowering.make_fallback(op, warn=False, override_decomp=True)
+        exact_strides = lowering.constrain_to_fake_tensors  # as for any other custom operator
+        lowering.make_fallback(op, exact_strides, warn=False, override_decomp=True)
     decomposition.fast_random_decomps.cache_clear()
     decomposition.decompositions.update(table)
+
+
+def add_inductor_rewrite(
+    module: str, op: Operator, condition: Callable[[Node], bool], replacement: Callable[..., Any]
+) -> None:
+    """Have one of INDUCTOR_PASSES trace the replacement in place of a call."""
+    from torch._inductor.pattern_matcher import CallFunctionVarArgs, register_graph_pattern
+
+    @register_graph_pattern(
+        CallFunctionVarArgs(op),
+        extra_check=lambda match: condition(match.output_node()),
+        pass_dict=sys.modules[module].pass_patterns[0],
+    )
+    def rewrite(match: Any, *args: Any) -> None:
+        match.replace_by_example(replacement, args, run_functional_passes=False)
+
+
+def is_alias(node: Node) -> bool:
+    return node.target is operator.getitem or getattr(node.target, "is_view", False)
+
+
+def works_in_memory(node: Node) -> bool:
+    """Whether Inductor stores the node's inputs and results, as for a product of matrices."""
+    from torch._inductor.lowering import needs_realized_inputs
+
+    stores = node.target in needs_realized_inputs or node.target is torch.ops.aten.addmm.default
+    return stores or node.op != "call_function"
 
 
 def add_dtensor_handler(op: Operator, handler: Callable[..., Any]) -> None:

@@ -7,8 +7,12 @@ import torch
 from torch import Tensor
 from torch.distributions import constraints
 
+from ._compat import is_jit_tracing
 from ._ops import power_layer
+from ._ops.power_layer.features import Options, lined_up
 from ._support.bijections import Increasing, equal, unless_missing
+from ._support.numbers import as_parameter
+from ._support.registry import beside
 
 # An exponential tail moves the bulk of the integral outwards. By here the mean overflows float32.
 _REACH = 16.0
@@ -24,7 +28,7 @@ def _expectation(increasing: Callable[[Tensor], Tensor], like: Tensor) -> Tensor
     probability. Each round moves the edges so that those products are equal.
     """
     even = torch.linspace(0, 1, _INTERVALS + 1, dtype=like.dtype, device=like.device)
-    even = even.repeat(len(like), 1)
+    even = even.repeat(like.shape[0], 1)
     edges, info = _REACH * (2 * even - 1), torch.finfo(like.dtype)
     for _ in range(_ROUNDS):
         left, width = edges[:, :-1], edges.diff()
@@ -45,19 +49,23 @@ def _expectation(increasing: Callable[[Tensor], Tensor], like: Tensor) -> Tensor
     return (increasing(z) * (weights / weights.sum(1, keepdim=True))).sum(1)
 
 
-def mean_of_inverse(layer: Any, loc: Tensor, scale: Tensor | float, index: Any) -> Tensor:
-    dtype = torch.result_type(loc, scale)
-    dtype = dtype if dtype.is_floating_point else layer.lambda1.dtype
+def mean_of_inverse(
+    loc: Tensor, scale: Tensor | float, state: list[Tensor], index: Any, dim: int, options: Options
+) -> Tensor:
+    dtype = torch.result_type(loc, scale) if isinstance(scale, Tensor) else loc.dtype
+    dtype = dtype if dtype.is_floating_point else state[0].dtype
     wide = torch.float32 if loc.is_mps else torch.float64
-    std = scale.to(wide) if isinstance(scale, Tensor) else loc.new_full((), scale, dtype=wide)
+    std = beside(loc, as_parameter(scale)).to(wide)
     loc, std = torch.broadcast_tensors(loc.to(wide), std)
-    columns = [t.expand_as(loc).reshape(-1, 1) for t in (loc, std, *layer._state(loc, index))]
+    state = lined_up(loc, state, index, dim, options)
+    columns = [tensor.expand_as(loc).reshape(-1, 1) for tensor in (loc, std, *state)]
 
     def mean_of_rows(loc: Tensor, scale: Tensor, *state: Tensor) -> Tensor:
-        options = layer._IS_YEO_JOHNSON, True, layer.tails, None
         return _expectation(lambda z: power_layer.OP(loc + scale * z, *state, *options), loc)
 
-    parts = zip(*(column.split(_ELEMENTS_AT_ONCE) for column in columns), strict=True)
+    parts: Any = [columns]
+    if not (torch.compiler.is_compiling() or is_jit_tracing()):  # a trace would fix their number
+        parts = zip(*(column.split(_ELEMENTS_AT_ONCE) for column in columns), strict=True)
     mean, greatest = torch.cat([mean_of_rows(*part) for part in parts]), torch.finfo(dtype).max
     return mean.where(mean.isinf(), mean.clamp(-greatest, greatest)).view(loc.shape).to(dtype)
 
@@ -90,12 +98,13 @@ class LayerTransform(Increasing):
 
     def _arguments(self, x: Tensor, inverse: bool) -> tuple[Any, ...]:
         layer, x = self.layer, x.expand(self.forward_shape(x.shape))
+        options = layer._IS_YEO_JOHNSON, inverse, layer.tails, None
         if layer.num_features == 1:  # which any shape may hold
-            state = [tensor.squeeze() for tensor in layer._state(x.new_empty(1), None)]
+            state = [tensor.squeeze() for tensor in layer._state()]
         else:
-            state = layer._state(x, None)
+            state = lined_up(x, layer._state(), None, layer.dim, options)
         state[-1] = torch.zeros_like(state[-1])  # `nonnegative`: a bijection must not cut at 0
-        return x, *state, layer._IS_YEO_JOHNSON, inverse, layer.tails, None
+        return x, *state, *options
 
     def _call(self, x: Tensor) -> Tensor:
         return unless_missing(power_layer.OP(*self._arguments(x, False)), x.isnan())

@@ -1,7 +1,3 @@
-"""Importing this module gives the operators DTensor sharding rules."""
-
-from ._integrations import dtensor as _dtensor
+"""Kept for programs that import it. `import torch_ops` alone gives DTensor its rules."""
 
 __all__: list[str] = []
-
-_dtensor.register()

@@ -1,5 +1,6 @@
 """Layers that bring each feature near to a normal distribution."""
 
+import operator
 import warnings
 from typing import Any, ClassVar, TypeVar
 
@@ -7,18 +8,21 @@ import torch
 from torch import Tensor
 from torch.distributions import Transform
 
-from ._compat import is_transformed, runs_while_tracing
+from ._compat import is_jit_tracing, is_transformed, runs_while_tracing
 from ._fit.lambdas import parse_bounds
 from ._fit.reading import Data
 from ._fit.scaling import NO_TAILS, fit_state, unfitted
 from ._fit.table import Group, Table
 from ._forecast import LayerTransform, mean_of_inverse
 from ._ops import power_layer
+from ._ops.power_layer.features import apply
+from ._support import symbolic
 
 __all__ = ["BoxCox", "YeoJohnson"]
 
 _STATE_VERSION = 2
 _BUFFERS = power_layer.State._fields[1:]
+_get_buffers = operator.itemgetter(*_BUFFERS)
 
 _Self = TypeVar("_Self", bound="_PowerLayer")
 
@@ -127,19 +131,22 @@ class _PowerLayer(torch.nn.Module):
 
     def forward(self, x: Tensor, index: Tensor | None = None) -> Tensor:
         """`index` names the fitted features that `x` holds along `dim`. By default it holds all."""
-        state = self._state(x, index)
-        return power_layer.OP(x, *state, self._IS_YEO_JOHNSON, False, self.tails, self.nan)
+        # The usual call goes straight to the operator. On one row, the rest would cost a third.
+        is_usual = index is None and self.dim == -1 and type(x) is Tensor and not is_jit_tracing()
+        if is_usual and x.ndim and x.shape[-1] == self.num_features:
+            options = self._IS_YEO_JOHNSON, False, self.tails, self.nan
+            return power_layer.OP(x, *self._state(), *options)
+        return self._call(apply, (x,), index, inverse=False)
 
     def inverse(self, y: Tensor, index: Tensor | None = None) -> Tensor:
         """Turn outputs, or predictions of them, back into raw values."""
-        state = self._state(y, index)
-        return power_layer.OP(y, *state, self._IS_YEO_JOHNSON, True, self.tails, None)
+        return self._call(apply, (y,), index, inverse=True)
 
     def inverse_mean(
         self, loc: Tensor, scale: Tensor | float, index: Tensor | None = None
     ) -> Tensor:
         """The mean of `inverse(Normal(loc, scale))`. `inverse(loc)` is only its median."""
-        return mean_of_inverse(self, loc, scale, index)
+        return self._call(mean_of_inverse, (loc, scale), index, inverse=True)
 
     def as_transform(self) -> Transform:
         """The layer as a bijection from data to output, which follows `lambda1` as that trains."""
@@ -152,35 +159,23 @@ class _PowerLayer(torch.nn.Module):
             text += f", {name}={getattr(self, name)}" * (getattr(self, name) != default)
         return text
 
-    def _state(self, x: Tensor, index: Any) -> list[Tensor]:
-        """The operator's tensors, lined up with x."""
-        if torch.compiler.is_dynamo_compiling() or self._may_be_unfitted:
+    def _state(self) -> list[Tensor]:
+        is_compiling = torch.compiler.is_dynamo_compiling()
+        if is_compiling or self._may_be_unfitted:
             _warn_if_unfitted(self)
-        # Module.__getattr__ would take longer than the arithmetic of one row.
-        buffers: Any = self._buffers
-        state = [
-            self.lambda1,
-            *[buffers[n] if n in buffers else getattr(self, n) for n in _BUFFERS],
-        ]
-        count = self.num_features
-        if index is not None:
-            index = torch.as_tensor(index, device=state[0].device)
-            if index.ndim > 1 or index.is_floating_point() or index.dtype == torch.bool:
-                raise RuntimeError(
-                    f"{self._get_name()}: index must be 1-D and of integers, got {index.dtype} of "
-                    f"shape {list(index.shape)}"
-                )
-            index = index.reshape(-1).long()
-            state, count = [tensor[index] for tensor in state], index.shape[0]
-        if x.ndim == 1 and count == 1:  # as in the fit, these are the values of a single feature
-            return state
-        if not -x.ndim <= self.dim < x.ndim or x.shape[self.dim] != count:
-            raise RuntimeError(
-                f"{self._get_name()}: expected {count} features in dimension {self.dim}, got shape "
-                f"{list(x.shape)}"
-            )
-        trailing = x.ndim - 1 - self.dim % x.ndim
-        return [tensor.view(-1, *[1] * trailing) for tensor in state] if trailing else state
+        if not is_compiling:
+            try:  # Module.__getattr__ would take longer than the arithmetic of one row
+                return [self.lambda1, *_get_buffers(self._buffers)]
+            except KeyError:  # a parametrization has taken one
+                pass
+        return [getattr(self, name) for name in power_layer.State._fields]
+
+    def _call(self, function: Any, data: tuple[Any, ...], index: Any, inverse: bool) -> Tensor:
+        state = self._state()
+        options = self._IS_YEO_JOHNSON, inverse, self.tails, self.nan
+        if symbolic.has_proxy(*data, index, state[0]):
+            return symbolic.record(function, *data, state, index, self.dim, options)
+        return function(*data, state, index, self.dim, options)
 
     def _load_from_state_dict(
         self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any

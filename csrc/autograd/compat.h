@@ -27,7 +27,7 @@ c10::intrusive_ptr<T> make_node(const Arguments&... arguments) {
 }
 
 inline std::vector<at::Tag> inplace_tags() {
-  return {at::Tag::pt2_compliant_tag, at::Tag::inplace};
+  return {at::Tag::inplace};
 }
 
 #else
@@ -43,7 +43,7 @@ std::shared_ptr<T> make_node(const Arguments&... arguments) {
 }
 
 inline std::vector<at::Tag> inplace_tags() {
-  return {at::Tag::pt2_compliant_tag};
+  return {};
 }
 
 #endif

@@ -63,7 +63,11 @@ class Backward : public compat::Node {
 
   Tensors apply(Tensors&& grads) override {
     const std::lock_guard lock(mutex_);
-    return gradients(derivatives_, grads, unpack(), needs(), complex_);
+    Arguments arguments = unpack();
+    if (derivatives_.takes_stand_ins && grads[0].defined()) {
+      add_stand_ins(arguments, grads[0]);
+    }
+    return gradients(derivatives_, grads, arguments, needs(), complex_);
   }
 
   void release_variables() override {
@@ -115,6 +119,20 @@ class Backward : public compat::Node {
       }
     }
     return arguments;
+  }
+
+  void add_stand_ins(Arguments& arguments, const at::Tensor& grad) const {
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      if (arguments[i].isNone() && task_should_compute_output(i)) {
+        const ag::InputMetadata& like =
+            next_edge(i).function->input_metadata(next_edge(i).input_nr);
+        const auto dtype = c10::typeMetaToScalarType(like.dtype());
+        const auto shape = like.shape_as_dim_vector();
+        const bool is_like_grad = dtype == grad.scalar_type() &&
+                                  TORCH_GUARD_OR_FALSE(c10::sym_equals(shape, grad.sym_sizes()));
+        arguments[i] = is_like_grad ? grad : grad.new_zeros({}, dtype).expand_symint(shape);
+      }
+    }
   }
 
   Needs needs() const {

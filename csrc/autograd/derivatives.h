@@ -30,6 +30,10 @@ struct Derivatives {
 
   // The results' tangents. Each need only broadcast to its result.
   std::function<Tensors(const Tensors& tangents, const Arguments&)> jvp;
+
+  // If set, an argument that needs a gradient but was not saved may come as a tensor of its shape
+  // and dtype, whose values mean nothing. With that, backward can sum and round on the way.
+  bool takes_stand_ins = false;
 };
 
 // The Autograd kernel of a functional operator. `reads` may cover only the leading arguments, or

@@ -98,40 +98,60 @@ MYOPS_INLINE V box_cox_by_lambda(const Exp<V>& e, V lambda, Split<V> u) {
   return where(e.small, near, far * e.restore(inverse));
 }
 
-// t^lambda on the fast path: for lambda, log2 t and their product within kFastLimit.
+// The first half of the fast path. A t that is not positive and normal makes |log.hi| too large for
+// the second.
+template <class V>
+struct FastLog {
+  V t;
+  Split<V> log;  // in base 2
+
+  template <bool S>
+  MYOPS_INLINE static FastLog at(BoxCoxPoint<V, S> p) {
+    auto [t, t_lo] = positive_two_sum(p.self, p.shift);
+    if (p.eps > 0) {
+      // Fast2Sum again, where the second `max` clamps the exact sum.
+      t = max(V(p.eps), t);
+      t_lo = max(min(p.self, p.shift) - (t - max(p.self, p.shift)), p.eps - t);
+    }
+    Log2Reduction reduced(t);
+    return {t, reduced.log2({reduced.r, kNothing}, t_lo)};
+  }
+
+  // The same bits for a shift of 0, in nine operations fewer.
+  MYOPS_INLINE static FastLog unshifted(BoxCoxPoint<V> p) {
+    V t = max(V(p.eps), p.self);
+    return {t, Log2Reduction(t).log2()};
+  }
+};
+
+// The second half, t^lambda: for lambda, log2 t and their product within kFastLimit.
 template <class V>
 struct FastPower {
   // Below this |lambda log2 t|, n is 0. Taking n = 1 from 1/2 on would cost t^lambda - 1 more than
   // a ULP to cancellation.
   static constexpr float kLarge = 0.75f;
 
-  V t;
   V u;  // log2 t
   typename V::Mask large;
   Exp2<V> value;
   V squared_norm;
 
   template <bool S>
-  MYOPS_INLINE static FastPower at(BoxCoxPoint<V, S> p) {
-    // Fast2Sum, where the second `max` clamps the exact sum.
-    V t = max(V(p.eps), p.self + p.shift);
-    V t_lo = max(min(p.self, p.shift) - (t - max(p.self, p.shift)), p.eps - t);
-    Log2Reduction reduced(t);
-    auto log = reduced.log2({reduced.r, kNothing}, t_lo);
+  MYOPS_INLINE static FastPower at(BoxCoxPoint<V, S> p, Split<V> log) {
     // Leaving log.lo out of z lets n be found while the polynomial runs, and adds at most 0.3 to r.
     V z = p.lambda * log.hi;
     auto large = z * z > kLarge * kLarge;
     Rounded n(where(large, z, 0));
     Exp2 value(n, fma(p.lambda, log.lo, p.add_low(log.hi, fma(p.lambda, log.hi, -n.value))));
-    return {t, log.hi + log.lo, large, value, myops::squared_norm(z, p.lambda, reduced.whole)};
+    return {log.hi + log.lo, large, value, myops::squared_norm(z, p.lambda, log.hi)};
   }
 };
 
 // Within 4 ULP for any input.
 struct BoxCox {
   template <class V, bool S>
-  MYOPS_INLINE static FastResults<V, 1> fast(BoxCoxPoint<V, S> p) {
-    auto [t, u, large, power, norm] = FastPower<V>::at(p);
+  MYOPS_INLINE static FastResults<V, 1> fast(BoxCoxPoint<V, S> p, FastLog<V> base) {
+    auto [u, large, power, norm] = FastPower<V>::at(p, base.log);
     return {{where(large, p.over_lambda(power.minus(1)), u * power.slope)}, norm};
   }
 
@@ -150,13 +170,13 @@ struct BoxCox {
 // The derivatives by t and by lambda, within 1e-5 in float32.
 struct BoxCoxPartials {
   template <class V, bool S>
-  MYOPS_INLINE static FastResults<V, 2> fast(BoxCoxPoint<V, S> p) {
+  MYOPS_INLINE static FastResults<V, 2> fast(BoxCoxPoint<V, S> p, FastLog<V> base) {
     constexpr auto ln2 = std::numbers::ln2_v<typename V::Scalar>;
-    auto [t, u, large, power, norm] = FastPower<V>::at(p);
+    auto [u, large, power, norm] = FastPower<V>::at(p, base.log);
     V z = p.lambda * u * ln2, value = power.minus(0);
     V near = u * u * fma(z - 1, power.tail, ln2 * ln2);
     V far = fma(value, z, -power.minus(1)) / (p.lambda * p.lambda);
-    return {{value / t, where(large, far, near)}, norm};
+    return {{value / base.t, where(large, far, near)}, norm};
   }
 
   template <class V, bool S>

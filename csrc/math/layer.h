@@ -51,11 +51,24 @@ struct Layer {
     return min(V(FormatOf<V>::max()), quarter);
   }
 
-  // Knots lie outside the fitted range or beyond kGreatestOutput, so a fast path needs none.
+  // A fast path knows no knots. They lie beyond kGreatestOutput, which fails the lane, or outside
+  // the fitted range, which only gives its norm a minus sign for review().
   template <class V>
   MYOPS_INLINE static V unless_outside(LayerPoint<V> p, V d, V y, V norm) {
-    auto outside = (d < p.low) | (d > p.high) | (abs(y) > kGreatestOutput);
-    return where(outside & (p.span > 0), V(FormatOf<V>::kInf), norm);
+    V size = y * (kFastLimit / kGreatestOutput);
+    V outside = V::from_bits((d - p.low).bits() | (p.high - d).bits());
+    return where(p.span > 0, with_sign_of(outside, fma(size, size, norm)), norm);
+  }
+
+  // Most values outside the fitted range are short of their knot, so their fast result stands.
+  template <class V>
+  [[gnu::noinline]] static V review(LayerPoint<V> p, V d, V norm) {
+    return where(within_reach(p, d).past_reach, V(FormatOf<V>::kInf), abs(norm));
+  }
+
+  template <class V>
+  MYOPS_INLINE static FastLog<V> base(LayerPoint<V> p, V d) {
+    return FastLog<V>::at(Curve::simple_point(p, d));
   }
 
   // d, or the knot that the curve's reach puts before it.
@@ -133,11 +146,16 @@ struct LayerForward {
   using L = Layer<Curve>;
 
   template <class V>
-  MYOPS_INLINE static FastResults<V, 1> fast(LayerPoint<V> p) {
+  MYOPS_INLINE static FastResults<V, 1> fast(LayerPoint<V> p, FastLog<V> base) {
     V d = p.self - p.offset;
-    auto [f, norm] = Curve::fast_value(p, d);
+    auto [f, norm] = Curve::fast_value(p, d, base);
     V y = (f[0] - p.mean) / p.std;
     return {{y}, L::unless_outside(p, d, y, norm)};
+  }
+
+  template <class V, int Results>
+  MYOPS_INLINE static V review(LayerPoint<V> p, FastResults<V, Results> fast) {
+    return L::review(p, p.self - p.offset, fast.squared_norm);
   }
 
   template <class V>
@@ -155,12 +173,14 @@ struct LayerForward {
 };
 
 template <class Curve>
-struct LayerForwardPartials {
+struct LayerForwardPartials : LayerForward<Curve> {
   template <class V>
-  MYOPS_INLINE static FastResults<V, 2> fast(LayerPoint<V> p) {
-    auto [by_d, by_lambda] = Curve::fast_slopes(p, p.self - p.offset).values;
-    V inverse = 1 / p.std;
-    return {{by_d * inverse, by_lambda * inverse}, LayerForward<Curve>::fast(p).squared_norm};
+  MYOPS_INLINE static FastResults<V, 2> fast(LayerPoint<V> p, FastLog<V> base) {
+    V d = p.self - p.offset, inverse = 1 / p.std;
+    auto [slopes, norm] = Curve::fast_slopes(p, d, base);
+    V y = (Curve::fast_value(p, d, base).values[0] - p.mean) * inverse;
+    return {{slopes[0] / p.scale * inverse, slopes[1] * inverse},
+            Layer<Curve>::unless_outside(p, d, y, norm)};
   }
 
   template <class V>
@@ -177,6 +197,11 @@ struct LayerInverse {
     return {d, Layer<Curve>::unless_outside(p, d[0], p.self, norm)};
   }
 
+  template <class V, int Results>
+  MYOPS_INLINE static V review(LayerPoint<V> p, FastResults<V, Results> fast) {
+    return Layer<Curve>::review(p, fast.values[0], fast.squared_norm);
+  }
+
   template <class V>
   MYOPS_INLINE static V at(const Place<V>& place) {
     return place.d + negate_if(~place.up, place.excess);
@@ -190,13 +215,14 @@ struct LayerInverse {
 
 // d, and its derivatives by the implicit function theorem.
 template <class Curve>
-struct LayerInversePartials {
+struct LayerInversePartials : LayerInverse<Curve> {
   template <class V>
   MYOPS_INLINE static FastResults<V, 3> fast(LayerPoint<V> p) {
     auto [d, norm] = LayerInverse<Curve>::fast(p);
-    auto [slopes, slopes_norm] = Curve::fast_slopes(p, d[0]);
-    V inverse = 1 / slopes[0];
-    return {{d[0], p.std * inverse, -slopes[1] * inverse}, norm + slopes_norm};
+    auto [slopes, slopes_norm] = Curve::fast_slopes(p, d[0], Layer<Curve>::base(p, d[0]));
+    V inverse = p.scale / slopes[0];
+    return {{d[0], p.std * inverse, -slopes[1] * inverse},
+            with_sign_of(norm, abs(norm) + abs(slopes_norm))};
   }
 
   template <class V>

@@ -46,17 +46,23 @@ struct BoxCoxCurve {
     return {self, p.lambda, p.shift, /*eps=*/0};
   }
 
-  // The three fast paths fail where they would need more than the formula that they call.
   template <class V>
-  MYOPS_INLINE static FastResults<V, 1> fast_value(LayerPoint<V> p, V d) {
-    return BoxCox::fast(point(p, max(p.floor, d / p.scale)));
+  MYOPS_INLINE static BoxCoxPoint<V> simple_point(LayerPoint<V> p, V d) {
+    return point(p, max(p.floor, d / p.scale));
   }
 
+  // The fast paths fail where they would need more than the formula that they call. `base` is the
+  // FastLog of the simple point.
   template <class V>
-  MYOPS_INLINE static FastResults<V, 2> fast_slopes(LayerPoint<V> p, V d) {
-    V s = d / p.scale;
-    auto [slopes, norm] = BoxCoxPartials::fast(point(p, max(p.floor, s)));
-    return {{where(s < p.floor, V(0), slopes[0] / p.scale), slopes[1]}, norm};
+  MYOPS_INLINE static FastResults<V, 1> fast_value(LayerPoint<V> p, V d, FastLog<V> base) {
+    return BoxCox::fast(simple_point(p, d), base);
+  }
+
+  // By d / scale and by lambda.
+  template <class V>
+  MYOPS_INLINE static FastResults<V, 2> fast_slopes(LayerPoint<V> p, V d, FastLog<V> base) {
+    auto [slopes, norm] = BoxCoxPartials::fast(simple_point(p, d), base);
+    return {slopes, where(base.t > p.floor + p.shift, norm, FormatOf<V>::kInf)};
   }
 
   template <class V>
@@ -67,7 +73,7 @@ struct BoxCoxCurve {
 
   template <class V>
   MYOPS_INLINE static V value(LayerPoint<V> p, V d) {
-    return BoxCox::general(point(p, max(p.floor, d / p.scale)))[0];
+    return BoxCox::general(simple_point(p, d))[0];
   }
 
   // By d and by lambda.
@@ -135,15 +141,15 @@ struct YeoJohnsonCurve {
   }
 
   template <class V>
-  MYOPS_INLINE static FastResults<V, 1> fast_value(LayerPoint<V> p, V d) {
-    auto [f, norm] = BoxCox::fast(simple_point(p, d));
+  MYOPS_INLINE static FastResults<V, 1> fast_value(LayerPoint<V> p, V d, FastLog<V> base) {
+    auto [f, norm] = BoxCox::fast(simple_point(p, d), base);
     return {{negate_if(is_negative(p, d), f[0])}, unless_far_side(p, d, norm)};
   }
 
   template <class V>
-  MYOPS_INLINE static FastResults<V, 2> fast_slopes(LayerPoint<V> p, V d) {
-    auto [slopes, norm] = BoxCoxPartials::fast(simple_point(p, d));
-    return {{slopes[0] / p.scale, slopes[1]}, unless_far_side(p, d, norm)};
+  MYOPS_INLINE static FastResults<V, 2> fast_slopes(LayerPoint<V> p, V d, FastLog<V> base) {
+    auto [slopes, norm] = BoxCoxPartials::fast(simple_point(p, d), base);
+    return {slopes, unless_far_side(p, d, norm)};
   }
 
   template <class V>

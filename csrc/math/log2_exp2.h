@@ -40,9 +40,18 @@ struct Log2Reduction {
   // log2((1 + r.hi + r.lo) / scale + t_lo), where r.hi is near this->r and t_lo is below 2^-10 t.
   // The result's low part is of the order of r^2, and it alone has a rounding error.
   MYOPS_INLINE Split<V> log2(Split<V> r, V t_lo) const {
+    return series(r.hi, fma(t_lo, scale, r.hi), fma(t_lo, scale, whole_lo + r.lo));
+  }
+
+  // The same for an exact t.
+  MYOPS_INLINE Split<V> log2() const { return series(r, r, whole_lo); }
+
+ private:
+  // whole + (high + low) log2 e, and the higher terms at x.
+  MYOPS_INLINE Split<V> series(V high, V x, V low) const {
     constexpr T log2e = std::numbers::log2e_v<T>;
-    V x = fma(t_lo, scale, r.hi), sum = fma(r.hi, log2e, whole);
-    V linear = fma(fma(t_lo, scale, whole_lo + r.lo), log2e, fma(r.hi, log2e, whole - sum));
+    V sum = fma(high, log2e, whole);
+    V linear = fma(low, log2e, fma(high, log2e, whole - sum));
     return {sum, fma(x, polynomial(x, Table::kTail), linear)};
   }
 };

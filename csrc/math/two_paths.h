@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 
 #include "format.h"
 
@@ -36,15 +37,26 @@ MYOPS_INLINE V squared_norm(V first, Rest... rest) {
 // inputs, so its neighbours cannot change its bits.
 //
 // arguments() gives a struct whose member `self` is the data. It is called again for the general
-// path, which is rare, so that the arguments need not stay in registers.
-template <class Formula, class Arguments>
-MYOPS_INLINE auto evaluate(Arguments arguments) {
+// path, which is rare, so that the arguments need not stay in registers. `begun` is any part
+// of the fast path that the caller has computed already.
+template <class Formula, class Arguments, class... Begun>
+MYOPS_INLINE auto evaluate(Arguments arguments, Begun... begun) {
   if constexpr (decltype(arguments().self)::kHasFma) {
-    auto fast = Formula::fast(arguments());
+    auto fast = Formula::fast(arguments(), begun...);
     if (fast.may_have_failed()) [[unlikely]] {
-      auto self = arguments().self;
+      std::atomic_signal_fence(
+          std::memory_order_seq_cst);  // or the compiler keeps the first call's
       // A missing value gives NaN on either path.
-      if (auto failed = fast.failed() & (self == self); any(failed)) {
+      auto self = arguments().self;
+      auto failed = fast.failed() & (self == self);
+      // A formula whose first check is hasty may take a closer look.
+      if constexpr (requires { Formula::review(arguments(), fast); }) {
+        if (any(failed)) {
+          fast.squared_norm = Formula::review(arguments(), fast);
+          failed = failed & fast.failed();
+        }
+      }
+      if (any(failed)) {
         auto general = Formula::general(arguments());
         for (int i = 0; i < std::ssize(general); ++i) {
           fast.values[i] = where(failed, general[i], fast.values[i]);

@@ -66,8 +66,15 @@ Hessian inv_box_cox_hessian(const Point& point) {
   const Tensor by_lambda = kInvBoxCoxBackward.partial(1, unshifted, one);
   // Where the result is flat both are 0, and so is every entry once t is something finite.
   const Tensor flat = by_y == 0;
-  const Tensor t = at::where(flat, 1, inv_box_cox(y, lambda, std::nullopt, eps)), v = t.log();
-  const Tensor base = at::where(flat, 1, lambda * y + 1);
+  const Tensor t = at::where(flat, 1, inv_box_cox(y, lambda, std::nullopt, eps));
+  // Near 1, t has lost the digits of its logarithm, and t - 1 has them.
+  const Tensor near_one = (t - 1).abs() < 0.5;
+  const Tensor t_less_one = at::where(near_one & ~flat, inv_box_cox(y, lambda, one, eps), 0);
+  const Tensor v = at::where(near_one, t_less_one.log1p(), t.log());
+  // Near the end of the range 1 + lambda y cancels, and t / by_y is the same.
+  const Tensor sum = at::where(flat, 1, lambda * y + 1);
+  const Tensor cancels = (sum < 0.5) & (t > 0) & by_y.isfinite();
+  const Tensor base = at::where(cancels, t / at::where(cancels, by_y, 1), sum);
   return {
       .self_self = (1 - lambda) * by_y / base,
       .self_lambda = (by_lambda - by_y * at::where(flat, 0, y)) / base,

@@ -14,17 +14,19 @@ Tensor allocate(at::IntArrayRef shape, ScalarType dtype) {
   int64_t bytes = c10::elementSize(dtype);
   for (const int64_t size : shape) {
     TORCH_CHECK(!c10::mul_overflows(bytes, std::max<int64_t>(size, 1), &bytes),
-                "broadcast_to: shape ", shape, " is too large: its byte count overflows");
+                "broadcast_to: shape ", brief(shape), " is too large: its byte count overflows");
   }
   try {
     return at::detail::empty_cpu(shape, dtype);
   } catch (const c10::Error&) {
     C10_THROW_ERROR(OutOfMemoryError, c10::str("broadcast_to: cannot allocate ", bytes,
-                                               " bytes of memory for shape ", shape));
+                                               " bytes of memory for shape ", brief(shape)));
   }
 }
 
 Tensor broadcast_to_cpu(const Tensor& self, at::IntArrayRef shape) {
+  check_rank("broadcast_to", "self", self.dim());
+  check_rank("broadcast_to", "shape", shape.size());
   const int64_t added = std::ssize(shape) - self.dim();
   at::DimVector sizes(shape);
   for (int64_t dim = 0; added >= 0 && dim < self.dim(); ++dim) {
@@ -33,7 +35,8 @@ Tensor broadcast_to_cpu(const Tensor& self, at::IntArrayRef shape) {
     }
   }
   TORCH_CHECK(!has_negative(sizes) && at::is_expandable_to(self.sizes(), sizes),
-              "broadcast_to: self of shape ", self.sizes(), " does not broadcast to shape ", shape);
+              "broadcast_to: self of shape ", brief(self.sizes()), " does not broadcast to shape ",
+              brief(shape));
   const Tensor result = allocate(sizes, self.scalar_type());
   advise_huge_pages(result);
   Plan({self}, result).run({kKernel, self.scalar_type(), /*grain=*/65536});
@@ -43,8 +46,13 @@ Tensor broadcast_to_cpu(const Tensor& self, at::IntArrayRef shape) {
 Tensor broadcast_to_tensor_cpu(const Tensor& self, const Tensor& shape) {
   const at::DimVector sizes = read_shape("broadcast_to", "shape", shape);
   TORCH_CHECK(!has_negative(sizes), "broadcast_to: a shape tensor must have no negative size, got ",
-              at::IntArrayRef(sizes));
+              brief(at::IntArrayRef(sizes)));
   return broadcast_to_cpu(self, sizes);
+}
+
+// torch.jit.trace cannot record a list of sizes for an operator that is not torch's.
+Tensor broadcast_to_traced(const Tensor& self, at::IntArrayRef shape) {
+  return self.expand(shape).clone(at::MemoryFormat::Contiguous);
 }
 
 // The plumbing sums a gradient and expands a tangent, which is all there is to do.
@@ -61,9 +69,10 @@ Derivatives derivatives() {
 
 void define_broadcast_to(torch::Library& m) {
   // Python tries overloads in this order, and SymInt[] would swallow a shape tensor.
-  m.def("broadcast_to.Tensor(Tensor self, Tensor shape) -> Tensor",
-        {at::Tag::pt2_compliant_tag, at::Tag::dynamic_output_shape});
-  m.def("broadcast_to(Tensor self, SymInt[] shape) -> Tensor", {at::Tag::pt2_compliant_tag});
+  define(m, "broadcast_to.Tensor", "(Tensor self, Tensor shape) -> Tensor",
+         {at::Tag::dynamic_output_shape, at::Tag::cudagraph_unsafe});
+  define(m, "broadcast_to", "(Tensor self, SymInt[] shape) -> Tensor");
+  m.impl("broadcast_to", c10::DispatchKey::Tracer, TORCH_FN(broadcast_to_traced));
   m.impl("broadcast_to", on_cpu(TORCH_FN(broadcast_to_cpu)));
   m.impl("broadcast_to.Tensor", on_cpu(TORCH_FN(broadcast_to_tensor_cpu)));
   m.impl("broadcast_to", differentiable(derivatives()));

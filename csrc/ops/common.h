@@ -18,8 +18,10 @@ torch::CppFunction on_cpu(F&& kernel) {
   return torch::dispatch(c10::DispatchKey::CPU, std::forward<F>(kernel));
 }
 
-inline void define(torch::Library& m, const char* name, const char* signature) {
-  m.def(c10::str(name, signature).c_str(), {at::Tag::pt2_compliant_tag});
+inline void define(torch::Library& m, const char* name, const std::string& signature,
+                   std::vector<at::Tag> tags = {}) {
+  tags.push_back(at::Tag::pt2_compliant_tag);
+  m.def((name + signature).c_str(), std::as_const(tags));
 }
 
 template <class Signature>
@@ -36,6 +38,23 @@ inline std::string name_of(ScalarType dtype) {
                                         : c10::str("torch.", c10::getDtypeNames(dtype).first);
 }
 
+// A shape for a message. A long one loses its middle.
+template <class T>
+std::string brief(at::ArrayRef<T> sizes) {
+  constexpr size_t kEnds = 6;
+  if (sizes.size() <= 2 * kEnds) {
+    return c10::str(sizes);
+  }
+  return c10::str("[", c10::Join(", ", sizes.slice(0, kEnds)), ", ..., ",
+                  c10::Join(", ", sizes.slice(sizes.size() - kEnds)), "]");
+}
+
+inline void check_rank(std::string_view op, const char* name, int64_t rank) {
+  constexpr int64_t kMaxRank = 1000;
+  TORCH_CHECK(rank <= kMaxRank, op, ": ", name, " has ", rank, " dimensions, and the limit is ",
+              kMaxRank);
+}
+
 inline bool is_float(ScalarType dtype) {
   return dtype == at::kFloat || dtype == at::kDouble || dtype == at::kHalf ||
          dtype == at::kBFloat16;
@@ -48,8 +67,8 @@ inline bool is_real(ScalarType dtype) {
 inline void check_broadcasts_to_self(std::string_view op, const char* name, const Tensor& argument,
                                      const Tensor& self) {
   TORCH_CHECK(at::is_expandable_to(argument.sym_sizes(), self.sym_sizes()), op, ": ", name,
-              " of shape ", argument.sym_sizes(), " does not broadcast to self's shape ",
-              self.sym_sizes());
+              " of shape ", brief(argument.sym_sizes()), " does not broadcast to self's shape ",
+              brief(self.sym_sizes()));
 }
 
 // The shape to which a and b broadcast, if there is one.

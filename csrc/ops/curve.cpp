@@ -24,6 +24,7 @@ Tensor empty_gradient(std::string_view op, const Tensor& argument, bool wanted, 
 }  // namespace
 
 void check_real(std::string_view op, const char* name, const Tensor& tensor) {
+  check_rank(op, name, tensor.dim());
   TORCH_CHECK(is_real(tensor.scalar_type()), op, ": ", name, " must have a real dtype, got ",
               name_of(tensor.scalar_type()));
 }

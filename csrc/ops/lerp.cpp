@@ -14,71 +14,24 @@ Tensor lerp_cpu(const Tensor& self, const Tensor& end, const W& given) {
   const Weight weight(given);
   const ScalarType dtype = lerp_dtype("lerp", self, end, weight);
   const auto ends = broadcast(self.sizes(), end.sizes());
-  TORCH_CHECK(ends, "lerp: self of shape ", self.sizes(), " and end of shape ", end.sizes(),
-              " do not broadcast");
+  TORCH_CHECK(ends, "lerp: self of shape ", brief(self.sizes()), " and end of shape ",
+              brief(end.sizes()), " do not broadcast");
   if (const Tensor* tensor = weight.tensor()) {
-    TORCH_CHECK(broadcast(*ends, tensor->sizes()), "lerp: weight of shape ", tensor->sizes(),
-                " and the ends of shape ", at::IntArrayRef(*ends), " do not broadcast");
+    TORCH_CHECK(broadcast(*ends, tensor->sizes()), "lerp: weight of shape ", brief(tensor->sizes()),
+                " and the ends of shape ", brief(at::IntArrayRef(*ends)), " do not broadcast");
   }
   Plan plan({self, end, weight.input()}, dtype);
   plan.run({kLerpKernel, at::toOpMathType(dtype)});
   return std::move(plan).result();
 }
 
-enum { kSelf, kEnd, kWeight };
-
-// The factors stay in float32 for 16-bit data: 1 - weight would lose a small weight.
-Tensor widened(const Tensor& tensor) {
-  return tensor.to(c10::promoteTypes(tensor.scalar_type(), at::kFloat));
-}
-
-// `vector` times the derivative by argument i, conjugated for reverse mode.
-Tensor product(const Tensor& vector, int i, const Arguments& arguments, bool conjugate) {
-  if (i != kWeight && !arguments[kWeight].isTensor()) {
-    const at::Scalar number = arguments[kWeight].toScalar();
-    const at::Scalar weight = conjugate && number.isComplex() ? number.conj() : number;
-    if (i == kEnd) {
-      return vector.mul(weight);
-    }
-    return vector.mul(weight.isComplex()    ? at::Scalar(1.0 - weight.toComplexDouble())
-                      : weight.isSymbolic() ? at::Scalar(c10::SymFloat(1) - weight.toSymFloat())
-                                            : at::Scalar(1 - weight.toDouble()));
-  }
-  const auto argument = [&](int k) { return widened(arguments[k].toTensor()); };
-  const Tensor factor = i == kWeight ? argument(kEnd).sub(argument(kSelf))
-                        : i == kEnd  ? argument(kWeight)
-                                     : argument(kWeight).neg().add(1);
-  return vector.mul(conjugate ? factor.conj() : factor);
-}
-
-Tensors backward(const Tensors& grads, const Arguments& arguments, Needs needs) {
-  Tensors result(3);
-  for (const int i : {kSelf, kEnd, kWeight}) {
-    if (needs[i]) {
-      result[i] = product(grads[0], i, arguments, /*conjugate=*/true);
-    }
-  }
-  return result;
-}
-
-Tensors jvp(const Tensors& tangents, const Arguments& arguments) {
-  Tensor sum;
-  for (const int i : {kSelf, kEnd, kWeight}) {
-    if (tangents[i].defined()) {
-      sum = plus(sum, product(widened(tangents[i]), i, arguments, /*conjugate=*/false));
-    }
-  }
-  return {sum};
-}
-
-Derivatives derivatives() {
-  return {"MyopsLerpBackward", {{kWeight}, {kWeight}, {kSelf, kEnd}}, backward, jvp};
-}
-
 }  // namespace
 
 ScalarType lerp_dtype(std::string_view op, const Tensor& self, const Tensor& end,
                       const Weight& weight) {
+  check_rank(op, "self", self.dim());
+  check_rank(op, "end", end.dim());
+  check_rank(op, "weight", weight.tensor() ? weight.tensor()->dim() : 0);
   const auto is_like_self = [&](const Tensor& other) { return other.dtype() == self.dtype(); };
   if (is_float(self.scalar_type()) && is_like_self(end) &&
       (weight.tensor() ? is_like_self(*weight.tensor()) : !weight.is_complex())) {
@@ -117,13 +70,12 @@ Tensor lerp(const Tensor& self, const Tensor& end, const at::Scalar& weight) {
 
 void define_lerp(torch::Library& m) {
   // Python tries overloads in this order, and Scalar would swallow a 0-dim tensor.
-  m.def("lerp(Tensor self, Tensor end, Tensor weight) -> Tensor", {at::Tag::pt2_compliant_tag});
-  m.def("lerp.Scalar(Tensor self, Tensor end, Scalar weight) -> Tensor",
-        {at::Tag::pt2_compliant_tag});
+  define(m, "lerp", "(Tensor self, Tensor end, Tensor weight) -> Tensor");
+  define(m, "lerp.Scalar", "(Tensor self, Tensor end, Scalar weight) -> Tensor");
   m.impl("lerp", on_cpu(TORCH_FN(lerp_cpu<Tensor>)));
   m.impl("lerp.Scalar", on_cpu(TORCH_FN(lerp_cpu<at::Scalar>)));
-  m.impl("lerp", differentiable(derivatives()));
-  m.impl("lerp.Scalar", differentiable(derivatives()));
+  m.impl("lerp", differentiable(lerp_derivatives()));
+  m.impl("lerp.Scalar", differentiable(lerp_derivatives()));
 }
 
 }  // namespace myops

@@ -1,4 +1,4 @@
-// What the functional and the in-place lerp share.
+// What the files of the lerp operators share.
 #pragma once
 
 #include "common.h"
@@ -34,6 +34,12 @@ class Weight {
 // Checks the dtypes and returns the promoted one.
 ScalarType lerp_dtype(std::string_view op, const Tensor& self, const Tensor& end,
                       const Weight& weight);
+
+// Checks the arguments of an update of self, and returns the compute dtype.
+ScalarType check_update(std::string_view op, const Tensor& self, const Tensor& end,
+                        const Weight& weight);
+
+Derivatives lerp_derivatives();
 
 // Through the dispatcher.
 Tensor lerp(const Tensor& self, const Tensor& end, const Tensor& weight);

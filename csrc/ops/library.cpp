@@ -9,7 +9,9 @@ namespace myops {
 void define_box_cox(torch::Library& m);
 void define_broadcast_args(torch::Library& m);
 void define_broadcast_to(torch::Library& m);
+void define_foreach_lerp(torch::Library& m);
 void define_lerp(torch::Library& m);
+void define_lerp_derivatives(torch::Library& m);
 void define_lerp_inplace(torch::Library& m);
 void define_moments(torch::Library& m);
 void define_power_layer(torch::Library& m);
@@ -30,7 +32,9 @@ TORCH_LIBRARY_FRAGMENT(myops, m) {
     define_box_cox(m);
     define_broadcast_args(m);
     define_broadcast_to(m);
+    define_foreach_lerp(m);
     define_lerp(m);
+    define_lerp_derivatives(m);
     define_lerp_inplace(m);
     define_moments(m);
     define_power_layer(m);

@@ -2,29 +2,55 @@
 
 #include <algorithm>
 
+#include "cpu/launch/memory.h"
+
 namespace myops {
 namespace {
 
+// The bytes from a tensor's first element to its last. They fall into runs of `run` bytes, which
+// start `period` apart.
 struct Span {
   uintptr_t begin, end;
-  bool written;
+  int64_t period, run;
+  int64_t update;  // the one that writes it, or -1 if it is only read
 };
 
-Span span_of(const at::Tensor& tensor, bool written) {
-  int64_t last = 0;
+Span span_of(const at::Tensor& tensor, int64_t update) {
+  int64_t last = 0, period = 0, periods = 0;
   for (int64_t dim = 0; dim < tensor.dim(); ++dim) {
-    last += (tensor.size(dim) - 1) * tensor.stride(dim);
+    const int64_t steps = tensor.size(dim) - 1, stride = tensor.stride(dim) * tensor.itemsize();
+    last += steps * stride;
+    if (steps > 0 && stride > period) {
+      period = stride;
+      periods = steps;
+    }
   }
   const auto begin = reinterpret_cast<uintptr_t>(tensor.const_data_ptr());
-  return {begin, begin + (last + 1) * tensor.itemsize(), written};
+  const int64_t bytes = last + tensor.itemsize();
+  return {begin, begin + bytes, period, bytes - periods * period, update};
 }
 
-bool is_same_view(const at::Tensor& a, const at::Tensor& b) {
-  return a.const_data_ptr() == b.const_data_ptr() && a.dtype() == b.dtype() &&
-         a.sizes() == b.sizes() && a.strides() == b.strides();
+// As two blocks of columns of one matrix are. b must not begin before a.
+bool are_interleaved(const Span& a, const Span& b) {
+  if (a.period != b.period || a.period == 0) {
+    return false;
+  }
+  const int64_t phase = (b.begin - a.begin) % a.period;
+  return a.run <= phase && phase + b.run <= a.period;
 }
 
 }  // namespace
+
+bool is_same_view(const at::Tensor& a, const at::Tensor& b) {
+  return a.const_data_ptr() == b.const_data_ptr() && a.dtype() == b.dtype() &&
+         a.sizes() == b.sizes() && a.strides() == b.strides() && a.is_conj() == b.is_conj() &&
+         a.is_neg() == b.is_neg();
+}
+
+void make_writable(const at::Tensor& target) {
+  check_storage(target);
+  target.mutable_data_ptr();
+}
 
 bool may_overlap_itself(const at::Tensor& tensor) {
   if (tensor.is_non_overlapping_and_dense() || tensor.numel() == 0) {
@@ -45,28 +71,43 @@ bool may_overlap_itself(const at::Tensor& tensor) {
   return false;
 }
 
-bool may_interfere(at::ArrayRef<Update> updates) {
+c10::SmallVector<bool, 1> find_conflicts(at::ArrayRef<Update> updates) {
   c10::SmallVector<Span, 4> spans;
-  for (const auto& [target, sources] : updates) {
+  for (int64_t i = 0; i < std::ssize(updates); ++i) {
+    const auto& [target, sources] = updates[i];
     if (target->numel() > 0) {
-      spans.push_back(span_of(*target, /*written=*/true));
+      spans.push_back(span_of(*target, i));
       for (const at::Tensor* source : sources) {
         if (source && !is_same_view(*source, *target)) {
-          spans.push_back(span_of(*source, /*written=*/false));
+          spans.push_back(span_of(*source, -1));
         }
       }
     }
   }
   std::ranges::sort(spans, {}, &Span::begin);
-  uintptr_t touched = 0, written = 0;
-  for (const Span& span : spans) {
-    if (span.begin < (span.written ? touched : written)) {
-      return true;
+
+  // A sweep through memory, which holds the spans that have begun and not yet ended.
+  c10::SmallVector<bool, 1> conflicts(updates.size(), false);
+  c10::SmallVector<Span, 4> written, read;
+  const auto meet = [&](auto& open, const Span& span) {
+    const auto ended = std::ranges::remove_if(open, [&](auto& s) { return s.end <= span.begin; });
+    open.erase(ended.begin(), ended.end());
+    for (const Span& earlier : open) {
+      for (const int64_t update : {earlier.update, span.update}) {
+        if (update >= 0 && !are_interleaved(earlier, span)) {
+          conflicts[update] = true;
+        }
+      }
     }
-    touched = std::max(touched, span.end);
-    written = span.written ? std::max(written, span.end) : written;
+  };
+  for (const Span& span : spans) {
+    meet(written, span);
+    if (span.update >= 0) {
+      meet(read, span);
+    }
+    (span.update >= 0 ? written : read).push_back(span);
   }
-  return false;
+  return conflicts;
 }
 
 }  // namespace myops

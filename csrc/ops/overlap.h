@@ -8,12 +8,20 @@ namespace myops {
 // Whether two indices may address one element. Slicing and permuting never make such a view.
 bool may_overlap_itself(const at::Tensor& tensor);
 
-// Whether updating the targets element by element, in any order, may change something that is
-// still to be read or written. A source that is the very view of its own target is safe.
+bool is_same_view(const at::Tensor& a, const at::Tensor& b);
+
+// Has a copy-on-write tensor make its copy now. That moves its data, and that of all its views, so
+// it must come before any address is taken.
+void make_writable(const at::Tensor& target);
+
 struct Update {
   const at::Tensor* target;
-  c10::SmallVector<const at::Tensor*, 2> sources;
+  std::array<const at::Tensor*, 2> sources;  // either may be null
 };
-bool may_interfere(at::ArrayRef<Update> updates);
+
+// For each update, whether its target may share memory with anything else in the list. The others
+// can be made in place, element by element and in any order. A source that is the very view of its
+// own target does not count.
+c10::SmallVector<bool, 1> find_conflicts(at::ArrayRef<Update> updates);
 
 }  // namespace myops

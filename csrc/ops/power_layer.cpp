@@ -15,15 +15,15 @@ constexpr char kArguments[] =
     "Tensor self, Tensor lambda1, Tensor offset, Tensor scale, Tensor lambda2, Tensor floor, "
     "Tensor mean, Tensor std, Tensor low, Tensor high, Tensor span, Tensor nonnegative, "
     "bool yeo_johnson, bool inverse, bool tails, float? nan";
-enum { kSelf, kLambda, kSpan = 10, kTensors = 12 };
-enum { kYeoJohnson = kTensors, kInverse, kTails, kNan, kArity };
+enum { kInput, kLambda, kSpan = 10, kTensors = 12 };
+enum { kIsYeoJohnson = kTensors, kIsInverse, kTails, kNan, kArity };
 
 // A call's arguments, checked and made ready for either kernel.
 class Call {
  public:
   Call(const c10::OperatorHandle& op, const char* name, at::ArrayRef<c10::IValue> arguments,
        size_t first)
-      : self_(arguments[kSelf].toTensor()) {
+      : self_(arguments[kInput].toTensor()) {
     c10::SmallVector<Parameter, kTensors> state;
     inputs.emplace_back(self_);
     for (int i = kLambda; i < kTensors; ++i) {
@@ -39,7 +39,7 @@ class Call {
     TORCH_CHECK(is_float(own), name, ": lambda1 must be floating, got ", name_of(own));
     dtype = self_.is_floating_point() ? self_.scalar_type() : own;
     wider_ = c10::promoteTypes(dtype, own);
-    parameters_ = {arguments[kYeoJohnson].toBool(), arguments[kInverse].toBool(),
+    parameters_ = {arguments[kIsYeoJohnson].toBool(), arguments[kIsInverse].toBool(),
                    arguments[kNan].toOptional<double>().value_or(NAN), greatest(dtype)};
   }
 
@@ -62,7 +62,7 @@ class Call {
   LayerParameters parameters_;
 };
 
-void forward_cpu(const c10::OperatorHandle& op, c10::Stack* stack) {
+void layer_cpu(const c10::OperatorHandle& op, c10::Stack* stack) {
   const Call call(op, kKernels.name, torch::jit::last(*stack, kArity), /*first=*/0);
   Plan plan(call.inputs, call.dtype);
   plan.run(call.task(kKernels.forward));
@@ -70,10 +70,10 @@ void forward_cpu(const c10::OperatorHandle& op, c10::Stack* stack) {
   torch::jit::push(*stack, std::move(plan).result());
 }
 
-void backward_cpu(const c10::OperatorHandle& op, c10::Stack* stack) {
+void layer_backward_cpu(const c10::OperatorHandle& op, c10::Stack* stack) {
   const char* name = kKernels.backward_name;
   const auto all = torch::jit::last(*stack, kArity + 2), arguments = all.slice(1, kArity);
-  const Tensor &grad = all.front().toTensor(), &self = arguments[kSelf].toTensor();
+  const Tensor &grad = all.front().toTensor(), &self = arguments[kInput].toTensor();
   const auto mask = all.back().to<std::array<bool, 2>>();
   Call call(op, name, arguments, /*first=*/1);
   check_curve(name, self, {{"grad", grad}});
@@ -91,14 +91,13 @@ void backward_cpu(const c10::OperatorHandle& op, c10::Stack* stack) {
 void define_power_layer(torch::Library& m) {
   using torch::CppFunction;
   const FusedBackward fused(kKernels.backward_name, 2);
-  define(m, kKernels.name, c10::str("(", kArguments, ") -> Tensor").c_str());
-  m.impl(kKernels.name, on_cpu(CppFunction::makeFromBoxedFunction<forward_cpu>()));
+  define(m, kKernels.name, c10::str("(", kArguments, ") -> Tensor"));
+  m.impl(kKernels.name, on_cpu(CppFunction::makeFromBoxedFunction<layer_cpu>()));
   m.impl(kKernels.name, differentiable(fused.derivatives("PowerLayerBackward", kArity)));
 
-  define(
-      m, kKernels.backward_name,
-      c10::str("(Tensor grad, ", kArguments, ", bool[2] output_mask) -> (Tensor, Tensor)").c_str());
-  m.impl(kKernels.backward_name, on_cpu(CppFunction::makeFromBoxedFunction<backward_cpu>()));
+  define(m, kKernels.backward_name,
+         c10::str("(Tensor grad, ", kArguments, ", bool[2] output_mask) -> (Tensor, Tensor)"));
+  m.impl(kKernels.backward_name, on_cpu(CppFunction::makeFromBoxedFunction<layer_backward_cpu>()));
   m.impl(kKernels.backward_name, differentiable());
 }
 

@@ -1,9 +1,12 @@
+#include <ATen/native/TypeProperties.h>
+
 #include "common.h"
+#include "cpu/launch/memory.h"
 
 namespace myops {
 namespace {
 
-const KernelRef kKernel("select");
+const KernelRef kSelectKernel("select");
 
 Tensor select(const Tensor& condition, const Tensor& x, const Tensor& y) {
   static const auto op = find_op<decltype(select)>("select");
@@ -11,58 +14,58 @@ Tensor select(const Tensor& condition, const Tensor& x, const Tensor& y) {
 }
 
 void check(const Tensor& condition, const Tensor& x, const Tensor& y) {
+  check_rank("select", "condition", condition.dim());
+  check_rank("select", "x", x.dim());
+  check_rank("select", "y", y.dim());
   TORCH_CHECK(condition.scalar_type() == at::kBool, "select: condition must be bool, got ",
-              name_of(condition.scalar_type()));
-  TORCH_CHECK(x.scalar_type() == y.scalar_type(), "select: x and y must share a dtype, got ",
-              name_of(x.scalar_type()), " and ", name_of(y.scalar_type()));
+              name_of(condition.scalar_type()), "; pass condition != 0");
   const auto both = broadcast(x.sizes(), y.sizes());
-  TORCH_CHECK(both, "select: x of shape ", x.sizes(), " and y of shape ", y.sizes(),
+  TORCH_CHECK(both, "select: x of shape ", brief(x.sizes()), " and y of shape ", brief(y.sizes()),
               " do not broadcast");
   const at::IntArrayRef shape = *both, sizes = condition.sizes();
   const int64_t missing = std::ssize(shape) - condition.dim();
-  if (missing < 0 || !at::is_expandable_to(sizes, shape.slice(0, sizes.size()))) {
+  if (missing <= 0) {
+    TORCH_CHECK(broadcast(sizes, shape), "select: condition of shape ", brief(sizes),
+                " and the branches of shape ", brief(shape), " do not broadcast");
+  } else if (!at::is_expandable_to(sizes, shape.slice(0, sizes.size()))) {
+    constexpr int64_t kLongestHint = 8;
     std::string hint;
-    if (at::is_expandable_to(sizes, shape)) {
+    if (at::is_expandable_to(sizes, shape) && missing <= kLongestHint) {
       hint = "; it fits the trailing dimensions, so pass condition[None";
       for (int64_t i = 1; i < missing; ++i) {
         hint += ", None";
       }
       hint += "] or use torch.where";
     }
-    TORCH_CHECK(false, "select: condition of shape ", sizes,
-                " does not match the leading dimensions of the result's shape ", shape, hint);
+    TORCH_CHECK(false, "select: condition of shape ", brief(sizes),
+                " does not match the leading dimensions of the result's shape ", brief(shape),
+                hint);
   }
+}
+
+Tensor promoted(const Tensor& branch, ScalarType dtype) {
+  check_storage(branch);
+  return branch.to(dtype);
 }
 
 Tensor select_cpu(const Tensor& condition, const Tensor& x, const Tensor& y) {
   check(condition, x, y);
+  if (x.dtype() != y.dtype()) {
+    const ScalarType dtype = at::native::result_type(at::TensorList{x, y});
+    return select_cpu(condition, promoted(x, dtype), promoted(y, dtype));
+  }
   Tensor aligned = condition;
   while (aligned.dim() > 0 && aligned.dim() < std::max(x.dim(), y.dim())) {
     aligned = aligned.unsqueeze(-1);
   }
   Plan plan({aligned, x, y}, x.scalar_type());
-  plan.run({kKernel, x.scalar_type()});
+  plan.run({kSelectKernel, x.scalar_type()});
   return std::move(plan).result();
-}
-
-template <c10::DispatchKey Key>
-Tensor select_autocast(const Tensor& condition, const Tensor& x, const Tensor& y) {
-  const c10::impl::ExcludeDispatchKeyGuard guard(Key);
-  if (!is_float(x.scalar_type()) || !is_float(y.scalar_type())) {
-    return select(condition, x, y);
-  }
-  const ScalarType dtype = c10::promoteTypes(x.scalar_type(), y.scalar_type());
-  return select(condition, x.to(dtype), y.to(dtype));
-}
-
-template <c10::DispatchKey... Keys>
-void register_autocast(torch::Library& m) {
-  (m.impl("select", Keys, TORCH_FN(select_autocast<Keys>)), ...);
 }
 
 enum { kCondition, kX, kY };
 
-Tensors backward(const Tensors& grads, const Arguments& arguments, Needs needs) {
+Tensors select_backward(const Tensors& grads, const Arguments& arguments, Needs needs) {
   const Tensor &condition = arguments[kCondition].toTensor(), &grad = grads[0];
   const Tensor zero = grad.new_zeros({});
   return {{},
@@ -70,7 +73,7 @@ Tensors backward(const Tensors& grads, const Arguments& arguments, Needs needs) 
           needs[kY] ? select(condition, zero, grad) : Tensor()};
 }
 
-Tensors jvp(const Tensors& tangents, const Arguments& arguments) {
+Tensors select_jvp(const Tensors& tangents, const Arguments& arguments) {
   const auto branch = [&](int i) {
     const Tensor& primal = arguments[i].toTensor();
     return tangents[i].defined() ? tangents[i].to(primal.scalar_type())
@@ -82,13 +85,12 @@ Tensors jvp(const Tensors& tangents, const Arguments& arguments) {
 }  // namespace
 
 void define_select(torch::Library& m) {
-  using c10::DispatchKey;
-  m.def("select(Tensor condition, Tensor x, Tensor y) -> Tensor", {at::Tag::pt2_compliant_tag});
+  define(m, "select", "(Tensor condition, Tensor x, Tensor y) -> Tensor");
   m.impl("select", on_cpu(TORCH_FN(select_cpu)));
-  m.impl("select",
-         differentiable({"MyopsSelectBackward", {{}, {kCondition}, {kCondition}}, backward, jvp}));
-  register_autocast<DispatchKey::AutocastCPU, DispatchKey::AutocastCUDA, DispatchKey::AutocastMPS,
-                    DispatchKey::AutocastXPU>(m);
+  m.impl(
+      "select",
+      differentiable(
+          {"MyopsSelectBackward", {{}, {kCondition}, {kCondition}}, select_backward, select_jvp}));
 }
 
 }  // namespace myops

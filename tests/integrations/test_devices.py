@@ -2,18 +2,21 @@
 
 import itertools
 import math
+import re
 
 import pytest
 import torch
-from accuracy_inputs import INPUTS, box_cox_inputs, inv_box_cox_inputs
+from accuracy_inputs import INPUTS, box_cox_inputs, inv_box_cox_inputs, unclamped
 from models import EveryOperator, rows
 from specs import assert_agrees, call, for_each_operator, myops
+from torch._inductor.utils import run_and_get_code
 from torch._subclasses import FakeTensorMode
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 import torch_ops
+from torch_ops._support import registry
 
 ACCELERATOR = torch.accelerator.current_accelerator(check_available=True)
 WHERE_LACKS = [torch.uint16, torch.uint32, torch.uint64] if torch.__version__ < "2.12" else []
@@ -45,6 +48,55 @@ def test_agrees_with_reference(spec):
         with AsIfOnAnotherDevice():
             results = call(spec, arguments)
         assert_agrees(spec, results, expected)
+
+
+@pytest.fixture(scope="module")
+def lazy():
+    """A second device with real data. Like XLA, it functionalizes."""
+    import torch._lazy.ts_backend
+
+    torch._lazy.ts_backend.init()
+    return "lazy"
+
+
+@for_each_operator()
+def test_forward_and_backward_on_a_second_device(spec, lazy):
+    def outcome(sample, device):
+        def place(t):
+            moved = t.resolve_conj().contiguous().clone().to(device)
+            return moved.requires_grad_(spec.differentiable and t.is_floating_point())
+
+        arguments = tree_map_only(torch.Tensor, place, sample)
+        leaves = [t for t in arguments[: spec.varied] if getattr(t, "requires_grad", False)]
+        copied = spec.mutates and spec.differentiable
+        results = call(spec, (arguments[0].clone(), *arguments[1:]) if copied else arguments)
+        assert all(result.device.type == device for result in results)
+        grads = torch.autograd.grad(results[0].sin().sum(), leaves) if leaves else []
+        return [t.detach().cpu() for t in (*results, *grads)]
+
+    for sample in spec.samples(6, smooth=True):
+        if not any(t.is_complex() for t in tree_leaves(sample) if torch.is_tensor(t)):
+            assert_close(outcome(sample, lazy), outcome(sample, "cpu"))
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
+def test_stochastic_rounding_draws_the_kernels_bits(dtype, lazy):
+    info = torch.finfo(dtype)
+    sizes = torch.tensor([1, -300, info.tiny / 4, info.tiny, 0, math.inf, math.nan])
+    end = torch.rand(500, 7) * sizes
+
+    def rounded(device):
+        state = [torch.zeros(500, 7, dtype=dtype, device=device) for _ in range(2)]
+        seed, weight = torch.tensor(2**61 + 12345).to(device), torch.tensor(1.0)
+        myops._foreach_lerp_(state, [end.to(device)] * 2, [weight], seed, False)
+        return torch.stack(state).cpu().float().nan_to_num()
+
+    expected = rounded("cpu")
+    with AsIfOnAnotherDevice():
+        portable = rounded("cpu")
+    for result in (portable, rounded(lazy)):
+        # The kernel keeps 13 of the bits for float16, so a few near-ties go the other way.
+        assert (result != expected).sum() <= 5 * (dtype == torch.float16)
 
 
 def value_and_gradients(function, arguments, **options):
@@ -113,6 +165,63 @@ def test_no_data_is_copied_to_the_cpu():
         sum(result.sum() for result in model(x)).backward()
     assert record.on_cpu == []
     assert all(p.grad.is_meta for p in model.parameters())
+
+
+def test_no_number_is_copied_to_the_device():
+    class RecordCopies(TorchDispatchMode):
+        def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+            if op.namespace == "myops":
+                with self:
+                    keys = torch.DispatchKeySet(torch.DispatchKey.CUDA)
+                    return op.redispatch(keys, *args, **kwargs or {})
+            result = op(*args, **kwargs or {})
+            # Arithmetic passes a 0-dim CPU tensor to its kernel by value. All else copies it.
+            if any(t.is_cpu for t in tree_leaves(args) if torch.is_tensor(t)):
+                assert result.is_cpu or op is torch.ops.aten.mul.Tensor, op
+            return result
+
+    x, k = (torch.ones(s, device="meta", requires_grad=True) for s in ((4, 3), 3))
+    state = torch.ones(4, 3, device="meta", dtype=torch.bfloat16)
+    with RecordCopies():
+        y = torch_ops.inv_box_cox(torch_ops.box_cox(x, 0.5, 1.0), k, 1.0)
+        y = torch_ops.yeo_johnson(torch_ops.batch_box_cox(y, 0.5, 1), 0.3)
+        y = torch_ops.select(x > 0, torch_ops.lerp_(torch_ops.lerp(x, y, 0.3), x, 0.1), 2.0)
+        y.sum().backward()
+        for stochastic in (False, True):
+            torch_ops.foreach_lerp_([state], [x.detach()], [0.1], stochastic=stochastic)
+    assert x.grad.is_meta
+
+
+def test_what_reads_on_the_host_is_kept_out_of_cuda_graphs():
+    for op in (myops.broadcast_args.default, myops.broadcast_to.Tensor):
+        assert torch.Tag.cudagraph_unsafe in op.tags
+
+
+def test_what_inductor_compiles_on_another_device(monkeypatch, compiler):
+    monkeypatch.setattr(registry, "has_kernel", lambda device: False)
+    # As Triton does, this contracts multiply-adds.
+    settings = {"force_disable_caches": True, "cpp.enable_floating_point_contract_flag": "fast"}
+    layer = torch_ops.nn.BoxCox(5).fit(rows(200))
+    cases = {
+        name: [torch.cat(column) for column in zip(*make(torch.float32, 200).values(), strict=True)]
+        for name, make in INPUTS.items()
+    }
+
+    def function(x):
+        return layer(x), [unclamped(name)(*arguments) for name, arguments in cases.items()]
+
+    def outcome(function):
+        y, hard = function(x)
+        return hard, (y, *torch.autograd.grad(y.sin().sum(), [x, layer.lambda1]))
+
+    x = (rows(30) - 1).requires_grad_()
+    with torch._inductor.config.patch(settings):
+        (hard, trained), code = run_and_get_code(outcome, torch.compile(function, fullgraph=True))
+    assert len(code) == 2
+    assert not re.search(r"^[^#\n]*= torch.ops.myops", "\n".join(code), re.MULTILINE)
+    expected = outcome(function)
+    assert_close(hard, expected[0], rtol=1e-5, atol=torch.finfo().tiny, equal_nan=True)
+    assert_close(trained, expected[1], rtol=1e-4, atol=1e-4)
 
 
 def test_mixed_devices():

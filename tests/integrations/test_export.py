@@ -22,16 +22,17 @@ def program(model):
     return torch.export.export(model, (rows(4),), dynamic_shapes=[{0: torch.export.Dim("batch")}])
 
 
-def assert_runs_elsewhere(load, model, folder):
+def assert_runs_elsewhere(load, model, folder, first="import torch_ops", **tolerances):
     batches = [rows(2), rows(77)]
     torch.save(batches, folder / "inputs.pt")
     code = f"""
-        import torch, torch_ops
+        {first}
+        import torch
         model = {load}
         torch.save([tuple(model(x)) for x in torch.load("inputs.pt")], "results.pt")
     """
     run_python(code, cwd=folder)
-    assert_close(torch.load(folder / "results.pt"), [model(x) for x in batches])
+    assert_close(torch.load(folder / "results.pt"), [model(x) for x in batches], **tolerances)
 
 
 def test_export_keeps_the_operators_whole(model, program, tmp_path):
@@ -73,3 +74,20 @@ def test_a_shape_that_depends_on_data(strict):
     x, b = torch.randn(3, 1), torch.tensor([3, 1])
     program = torch.export.export(ShapeFromData(), (x, torch.tensor([2, 1, 4]), b), strict=strict)
     assert_close(program.module()(x, torch.tensor([5, 1, 2]), b), x.expand(5, 3, 2) * 2)
+
+
+def test_a_lowered_program_needs_no_package(model, program, tmp_path):
+    lowered = program.run_decompositions(torch_ops.decomposition_table())
+    torch.export.save(lowered, tmp_path / "model.pt2")
+    load = "torch.export.load('model.pt2').module()"
+    first = "import sys; sys.modules['torch_ops'] = None"
+    assert_runs_elsewhere(load, model, tmp_path, first, rtol=1e-5, atol=2e-6)
+
+
+def test_a_lowered_program_still_checks_its_shape_tensors():
+    x, b = torch.randn(3, 1), torch.tensor([3, 1])
+    program = torch.export.export(ShapeFromData(), (x, torch.tensor([2, 1, 4]), b))
+    lowered = program.run_decompositions(torch_ops.decomposition_table()).module()
+    assert_close(lowered(x, torch.tensor([5, 1, 2]), b), x.expand(5, 3, 2) * 2)
+    with pytest.raises(RuntimeError, match="do not broadcast"):
+        lowered(x, torch.tensor([5, 2, 2]), b)

@@ -1,8 +1,10 @@
 """What Inductor fuses, and what its cache serves."""
 
+import re
 import shutil
 from pathlib import Path
 
+import pytest
 import torch
 from helpers import run_python
 from torch._inductor.utils import run_and_get_code
@@ -21,9 +23,39 @@ def test_a_chain_is_one_kernel_and_box_cox_stays_ours(compiler):
     result, (code,) = run_and_get_code(torch.compile(chain, fullgraph=True), *arguments)
     assert_close(result, chain(*arguments))
     assert code.count("async_compile.cpp_pybinding") == 1
-    calls = [line for line in code.splitlines() if "= torch.ops.myops." in line and "#" not in line]
-    assert len(calls) == 1
-    assert "box_cox" in calls[0]
+    assert kernels_called(code) == ["box_cox"]
+
+
+def kernels_called(code):
+    return re.findall(r"^[^#\n]*= torch.ops.myops.(\w+)", code, re.MULTILINE)
+
+
+LARGE = {
+    "alone": (lambda c, a, b: lerp(a, b, 0.25), ["lerp"], ["_lerp_backward"]),
+    "between kernels": (lambda c, a, b: lerp(a @ b.T, a.T, b[0]) @ b, ["lerp"], None),
+    "in a chain": (lambda c, a, b: lerp(a.sin(), broadcast_to(b[0], a.shape), b).cos(), [], []),
+    "a gradient not wanted": (lambda c, a, b: lerp(a.sin(), b.detach(), 0.25).cos(), [], []),
+    "a row mask": (lambda c, a, b: select(c[:, 0], a * 2, b).sin(), [], []),
+    "a stored mask": (lambda c, a, b: select(c.T, a * 2, b), ["select"], ["select"] * 2),
+    "a computed mask": (lambda c, a, b: select(a > b, a * 2, 0), [], None),
+    "in place": (lambda c, a, b: torch_ops.lerp_(a.sin(), b, b), [], []),
+}
+
+
+@pytest.mark.parametrize("case", LARGE)
+def test_a_large_call_is_fused_where_that_pays(case, compiler):
+    function, forward, backward = LARGE[case]
+    c, leaves = torch.rand(80, 80) < 0.5, [torch.rand(80, 80, requires_grad=True) for _ in range(2)]
+
+    def outcome(function):
+        result = function(c, *leaves)
+        return result, *torch.autograd.grad(result, leaves, c.float(), materialize_grads=True)
+
+    compiled = torch.compile(function, fullgraph=True, dynamic=case == "in a chain")
+    results, code = run_and_get_code(outcome, compiled)
+    assert_close(results, outcome(function), rtol=1e-5, atol=1e-4)
+    assert kernels_called(code[0]) == forward
+    assert backward is None or kernels_called(code[1]) == backward
 
 
 COMPILE_AND_REPORT = """
@@ -102,5 +134,5 @@ def test_an_upgrade_is_not_served_the_old_graph(tmp_path):
     assert run_python(code, cwd=tmp_path).split("\n")[:2] == ["[3.0, -3.0]", "0"]
     assert run_python(code, cwd=tmp_path).split("\n")[:2] == ["[3.0, -3.0]", "1"]
     source = package / "_ops" / "select.py"
-    source.write_text(source.read_text().replace("y.ndim)), x, y)", "y.ndim)), y, x)"))
+    source.write_text(source.read_text().replace("where(condition, x", "where(~condition, x"))
     assert run_python(code, cwd=tmp_path).split("\n")[:2] == ["[-3.0, 3.0]", "0"]

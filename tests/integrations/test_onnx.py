@@ -102,3 +102,22 @@ def test_a_layer_of_one_feature_with_its_tails(kind):
     model.layer = layer
     x = tensor([-3e38, -9, -1, 0, 0.9, 1.5, 4, 50, 1e4, 1e30, torch.nan])
     assert_close(exported(model, [x])(x), list(model(x)), rtol=1e-4, atol=1e-6, equal_nan=True)
+
+
+def test_numbers_and_lambdas_of_any_size():
+    def function(x, y):
+        return (
+            torch_ops.select(x > 1, x, 1e300),
+            torch_ops.lerp(x, x + 1, 1e-300) - x,
+            torch_ops.box_cox(y[:1], y[1], y[2]),
+        )
+
+    arguments = tensor([0.0, 2.0], dtype=torch.float64), tensor([1, -1e10, 1.29e-6])
+    results = exported(Function(function), arguments)(*arguments)
+    assert_close(results, function(*arguments), rtol=1e-5, atol=0)
+
+
+def test_the_inverse_is_within_1e_5_of_its_shift():
+    arguments = tensor([[1.34757], [-0.714014], [98.1747]]).unbind()
+    (result,) = exported(Function(torch_ops.inv_box_cox), arguments)(*arguments)
+    assert_close(result, torch_ops.inv_box_cox(*arguments), rtol=0, atol=1e-5 * 98.1747)

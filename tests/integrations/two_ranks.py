@@ -8,14 +8,13 @@ from datetime import timedelta
 import pytest
 import torch
 import torch.distributed as dist
-from torch.distributed.device_mesh import init_device_mesh
-from torch.distributed.tensor import Replicate, Shard, distribute_tensor
+from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
+from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
 from torch.distributed.tensor.debug import CommDebugMode
 from torch.nn.parallel import DistributedDataParallel
 from torch.testing import assert_close
 
 import torch_ops
-import torch_ops.distributed
 
 
 def fit(rank):
@@ -87,12 +86,53 @@ def sharded_moving_average(rank):
     assert_close([t.full_tensor() for t in parts[0]], torch._foreach_lerp(state, weights, 0.25))
 
 
+def mismatched_moving_average(rank):
+    mesh, reverse = DeviceMesh("cpu", [0, 1]), DeviceMesh("cpu", [1, 0])
+    a, b = torch.rand(2, 6, 4)
+    state = distribute_tensor(a.clone(), mesh, [Shard(0)])
+    with pytest.raises(RuntimeError, match="one mesh"):
+        torch_ops.foreach_lerp_([state], [distribute_tensor(b, reverse, [Shard(0)])], 0.5)
+    greatest = DTensor.from_local(a + rank, mesh, [Partial("max")])
+    with pytest.raises(RuntimeError, match="cannot update"):
+        torch_ops.foreach_lerp_([greatest], [greatest * 1], 0.5)
+    torch_ops.foreach_lerp_([state], [greatest], torch.tensor(0.25))
+    torch_ops.foreach_lerp_([state], [distribute_tensor(b, mesh, [Shard(1)])], [0.5])
+    assert_close(state.full_tensor(), (a + 0.25).lerp(b, 0.5))
+
+
+def stochastic_rounding(rank):
+    mesh, ones = init_device_mesh("cpu", (2,)), torch.ones(2, 500, dtype=torch.bfloat16)
+    for placement in (Replicate(), Shard(0)):
+        state, end = (distribute_tensor(t, mesh, [placement]) for t in (ones * 1, ones * 2))
+        torch.manual_seed(rank if placement.is_replicate() else 0)
+        torch_ops.lerp_(state, end, 2**-8, stochastic=True)
+        parts = [torch.empty_like(state.to_local()) for _ in range(2)]
+        dist.all_gather(parts, state.to_local())
+        assert torch.equal(*parts) == placement.is_replicate()
+
+
+def numbers_and_second_derivatives(rank):
+    def outcome(x):
+        y = torch_ops.batch_box_cox(x, 0.5, 1.0) + torch_ops.box_cox(x, 0.3, 1.0)
+        y = torch_ops.inv_box_cox(y, 0.5) + torch_ops.yeo_johnson(x, 0.2)
+        y = torch_ops.lerp(y, torch_ops.inv_yeo_johnson(x, 0.7), 0.25)
+        (first,) = torch.autograd.grad(y.square().sum(), x, create_graph=True)
+        return y, first, *torch.autograd.grad(first.sum(), x)
+
+    x = torch.rand(6, 4, requires_grad=True)
+    results = outcome(distribute_tensor(x, init_device_mesh("cpu", (2,)), [Shard(0)]))
+    assert_close([t.full_tensor() for t in results], outcome(x))
+
+
+CHECKS = [fit, data_parallel, sharded, sharded_moving_average, mismatched_moving_average]
+CHECKS += [stochastic_rounding, numbers_and_second_derivatives]
+
 if __name__ == "__main__":
     rank, store = int(sys.argv[1]), sys.argv[2]
     dist.init_process_group(
         "gloo", f"file://{store}", timedelta(seconds=60), world_size=2, rank=rank
     )
-    for check in (fit, data_parallel, sharded, sharded_moving_average):
+    for check in CHECKS:
         torch.manual_seed(0)
         check(rank)
     dist.barrier()

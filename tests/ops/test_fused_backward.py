@@ -3,14 +3,17 @@
 import math
 import random
 
+import exact
+import mpmath
 import pytest
 import torch
-from helpers import assert_same_bits
+from helpers import allocations, assert_same_bits
 from source import Source
 from torch import tensor
 from torch.autograd import grad
 from torch.testing import assert_close
 
+import torch_ops
 from torch_ops import box_cox, inv_box_cox, select
 
 pytestmark = pytest.mark.kernel
@@ -88,3 +91,30 @@ def test_it_saves_the_inputs_and_allocates_only_the_gradients():
     assert (
         0 < sum(max(event.self_cpu_memory_usage, 0) for event in profile.events()) < x.nbytes / 20
     )
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("wanted", [[0], [1], [2], [0, 1, 2]], ids=str)
+@pytest.mark.parametrize("weight_shape", [(512, 256), (256,), (512, 1), ()], ids=str)
+def test_lerp_allocates_only_the_gradients_asked_for(dtype, wanted, weight_shape):
+    tensors = [torch.rand(s, dtype=dtype) for s in ((512, 256), (512, 256), weight_shape)]
+    grad, grads = torch.rand(512, 256, dtype=dtype), []
+    leaves = [tensors[i].requires_grad_() for i in wanted]
+    result = torch_ops.lerp(*tensors)
+    sizes = allocations(lambda: grads.extend(torch.autograd.grad(result, leaves, grad)))
+    assert 0 <= sum(sizes) - sum(leaf.nbytes for leaf in leaves) < grad.nbytes / 16
+    wide = [t.detach().double().requires_grad_() for t in tensors]
+    expected = torch.autograd.grad(torch.lerp(*wide), [wide[i] for i in wanted], grad.double())
+    assert_close(grads, [g.to(dtype) for g in expected])
+
+
+def test_second_derivatives_of_the_inverse():
+    cases = [(-0.3376849, 2.9613392), (1e-3, 0.7), (-2e-5, -1.3), (0.5, 1e-7), (3.0, 0.0)]
+    for point in torch.tensor(cases):
+        hessian = torch.func.hessian(lambda p: torch_ops.inv_box_cox(*p, eps=None))(point)
+        orders = [[(2, 0), (1, 1)], [(1, 1), (0, 2)]]
+        expected = [
+            [float(mpmath.diff(exact.inv_box_cox, point.tolist(), n, h=1e-20)) for n in row]
+            for row in orders
+        ]
+        assert_close(hessian, torch.tensor(expected), rtol=1e-5, atol=0)

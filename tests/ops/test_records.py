@@ -8,8 +8,7 @@ from specs import SPECS
 from torch.distributed.tensor import DTensor
 
 import torch_ops
-import torch_ops.distributed
-from torch_ops._support.registry import RECORDS, Declined
+from torch_ops._support.registry import RECORDS, Declined, Fusion
 
 NAMES = {n for n in torch._C._dispatch_get_all_op_names() if n.startswith("myops::")}
 for_each_record = pytest.mark.parametrize("op", RECORDS, ids=str)
@@ -30,6 +29,7 @@ def test_every_operator_has_a_record():
 def test_a_part_is_there_or_declined_for_a_reason(op):
     for field in dataclasses.fields(RECORDS[op]):
         part = getattr(RECORDS[op], field.name)
+        part = part.definition if isinstance(part, Fusion) else part
         assert callable(part) or (field.name in ("sharding", "fusion") and part.reason)
     assert torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), "Autograd")
 
@@ -42,5 +42,6 @@ def test_the_integrations_read_the_record(op):
     sharded = {*dispatcher.sharding_propagator.op_strategy_funcs, *dispatcher._custom_op_handlers}
     assert (op in sharded) != isinstance(record.sharding, Declined)
     assert (op in decomposition.decompositions) != isinstance(record.fusion, Declined)
+    assert op._schema.is_mutable or op in torch_ops.decomposition_table()
     if not (op._schema.is_mutable or op.name().endswith("_backward")):
         assert op in torch_ops.onnx.translation_table()

@@ -1,5 +1,8 @@
+import itertools
+
 import pytest
 import torch
+from source import COMPLEX, FLOATS, INTEGERS
 from torch import tensor
 from torch.testing import assert_close
 
@@ -35,9 +38,21 @@ def test_a_number_as_one_branch_behaves_as_in_torch_where(dtype, number):
     assert_close(select(mask, number, x), torch.where(mask, number, like))
 
 
-def test_two_numbers_are_refused():
-    with pytest.raises(TypeError, match="select: x or y must be a tensor"):
-        select(tensor(True), 1.0, 2.0)
+@pytest.mark.parametrize("x", [True, 3, 0.5, 1j])
+@pytest.mark.parametrize("y", [False, -1, 2.5])
+def test_two_numbers(x, y):
+    mask = tensor([[True], [False]])
+    assert_close(select(mask, x, y), torch.where(mask, x, y))
+
+
+@pytest.mark.parametrize("autocast", [False, True])
+def test_branches_are_promoted_as_in_torch_where(autocast):
+    branches = [torch.ones(s, dtype=d) for s in ([], [2]) for d in FLOATS + INTEGERS + COMPLEX[1:]]
+    mask = tensor([True, False])
+    with torch.autocast("cpu", enabled=autocast):
+        for x, y in itertools.product(branches, repeat=2):
+            if torch.complex128 not in (x.dtype, y.dtype) or 2 not in (x.itemsize, y.itemsize):
+                assert_close(select(mask, x, y * 0), torch.where(mask, x, y * 0))
 
 
 def test_broadcast_to_alternating_pattern():
@@ -82,3 +97,12 @@ def test_broadcast_args_errors_show_both_shapes(a, b):
     with pytest.raises(RuntimeError) as error:
         broadcast_args(tensor(a), tensor(b))
     assert f"broadcast_args: shape1 {a} and shape2 {b}" in str(error.value)
+
+
+def test_broadcast_args_takes_sequences():
+    x = torch.ones(3, 1)
+    for target in ([2, 1, 4], torch.Size([2, 1, 4]), tensor([2, 1, 4], dtype=torch.int32)):
+        assert_close(broadcast_args(x.shape, target), tensor([2, 3, 4]))
+    assert_close(broadcast_args((), []), tensor([], dtype=torch.int64))
+    with pytest.raises(RuntimeError, match="int32 or int64"):
+        broadcast_args([1.5], [1])

@@ -43,7 +43,7 @@ def test_the_documented_schemas_are_the_registered_ones():
 
 def test_the_moving_average():
     printed = run([sys.executable, ROOT / "examples" / "moving_average.py"])
-    assert printed.strip() == "exact 1.6323, float32 1.6323, bfloat16 1.0000"
+    assert [line.split()[-1] for line in printed.splitlines()] == ["1.63", "1.63", "1.00", "1.63"]
 
 
 def test_the_demo():

@@ -1,6 +1,7 @@
 // Runs one kernel on a memory image, for an emulator that has no torch to run:
-//   run_kernel LIBRARY NAME IMAGE EPS COMPUTE NDIM COUNT SIZES... (OFFSET DTYPE ITEMSIZE ROLE
+//   run_kernel LIBRARY NAME IMAGE COMPUTE NDIM COUNT SIZES... (OFFSET DTYPE ITEMSIZE ROLE
 //   STRIDES...)...
+// The image starts with the kernel's parameters. An offset of 0 stands for Role::Index.
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -10,7 +11,6 @@
 #include <string>
 #include <vector>
 
-#include "cpu/kernels/parameters.h"
 #include "cpu/loops/loop.h"
 
 int main(int argc, char** argv) {
@@ -18,19 +18,19 @@ int main(int argc, char** argv) {
   const int file = open(argv[3], O_RDWR);
   auto* image = static_cast<char*>(
       mmap(nullptr, lseek(file, 0, SEEK_END), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0));
-  std::vector<int64_t> numbers(argc - 5);
-  std::transform(argv + 5, argv + argc, numbers.begin(), atoll);
+  std::vector<int64_t> numbers(argc - 4);
+  std::transform(argv + 4, argv + argc, numbers.begin(), atoll);
 
   Loop loop;
-  const BoxCoxParameters parameters = {atof(argv[4])};
-  loop.parameters = &parameters;
+  loop.parameters = image;
   loop.compute = ScalarType(numbers[0]);
   loop.ndim = numbers[1];
   loop.count = numbers[2];
   loop.sizes = &numbers[3];
   const int64_t* next = loop.sizes + loop.ndim;
   for (int k = 0; k < loop.count; ++k, next += 4 + loop.ndim) {
-    loop.operands[k] = {image + next[0], next + 4, ScalarType(next[1]), uint8_t(next[2]),
+    char* data = next[0] ? image + next[0] : reinterpret_cast<char*>(kIndexOrigin);
+    loop.operands[k] = {data, next + 4, ScalarType(next[1]), uint8_t(next[2]),
                         Role(next[3])};
   }
   const std::string name = std::string("myops_") + argv[2];

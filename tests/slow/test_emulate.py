@@ -2,12 +2,13 @@
 
 import math
 import runpy
+import struct
 from concurrent.futures import ThreadPoolExecutor
 
 import exact
 import pytest
 import torch
-from accuracy_inputs import box_cox_inputs, inv_box_cox_inputs
+from accuracy_inputs import INPUTS
 from helpers import ROOT, run, run_python
 from specs import assert_agrees, for_each_operator, myops
 from torch.testing import assert_close
@@ -17,7 +18,8 @@ from torch.utils.cpp_extension import include_paths
 NAMES = "uint8 int8 int16 int32 int64 float16 float32 float64 complex32 complex64 complex128 bool"
 CODES = {getattr(torch, name): code for code, name in enumerate(NAMES.split())}
 CODES |= {torch.bfloat16: 15, torch.uint16: 27, torch.uint32: 28, torch.uint64: 29}
-READ, WRITE, SUM = range(3)
+READ, WRITE, SUM, INDEX = range(4)
+UNCLAMPED = struct.pack("d?", -math.inf, True)
 
 
 @pytest.mark.parametrize(("cpu", "expected"), [("Nehalem", "DEFAULT"), ("Haswell", "AVX2")])
@@ -53,25 +55,24 @@ def neon(tmp_path_factory):
     run([*compiler, "-shared", *folder.glob("*.o"), "-o", folder / "kernels.so"])
     run([*compiler, ROOT / "tests" / "slow" / "run_kernel.cpp", "-o", folder / "run_kernel"])
 
-    def call(name, inputs, outputs, compute, eps=-math.inf):
+    def call(name, inputs, outputs, compute, parameters=UNCLAMPED, index_at=None):
         tensors = [torch.atleast_1d(t.resolve_conj()) for t in (*inputs, *outputs)]
         shape = torch.broadcast_shapes(*(t.shape for t in tensors))
-        numbers, image, places = [CODES[compute], len(shape), len(tensors), *shape[::-1]], b"", []
+        numbers, places = [CODES[compute], len(shape), len(tensors), *shape[::-1]], []
+        image = parameters.ljust(64)
         for index, t in enumerate(tensors):
             role = READ if index < len(inputs) else WRITE if t.shape == shape else SUM
-            numbers += [
-                len(image) + t.storage_offset() * t.itemsize,
-                CODES[t.dtype],
-                t.itemsize,
-                role,
-            ]
+            offset = len(image) + t.storage_offset() * t.itemsize
+            if index == index_at:
+                role, offset = INDEX, 0
+            numbers += [offset, CODES[t.dtype], t.itemsize, role]
             numbers += [stride * t.itemsize for stride in t.expand(shape).stride()[::-1]]
             places.append((len(image), torch.empty(0, dtype=torch.uint8).set_(t.untyped_storage())))
             image += places[-1][1].numpy().tobytes()
             image += bytes(-len(image) % 64)
         (folder / "image").write_bytes(image)
         command = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "run_kernel", "./kernels.so"]
-        run([*command, name, "image", str(eps), *map(str, numbers)], cwd=folder)
+        run([*command, name, "image", *map(str, numbers)], cwd=folder)
         image = torch.frombuffer(bytearray((folder / "image").read_bytes()), dtype=torch.uint8)
         for start, storage in places[len(inputs) :]:
             storage.copy_(image[start : start + len(storage)])
@@ -80,36 +81,61 @@ def neon(tmp_path_factory):
     return call
 
 
-KERNELS = [myops.lerp, myops.box_cox, myops.inv_box_cox, myops.select, myops.broadcast_to]
+KERNELS = ["lerp", "select", "broadcast_to", "_power_layer", *INPUTS]
 
 
-@for_each_operator(lambda spec: spec.op in [packet.default for packet in KERNELS])
+@for_each_operator(lambda spec: spec.op in [getattr(myops, name).default for name in KERNELS])
 def test_neon_agrees_with_reference(spec, neon):
-    name = spec.op.overloadpacket.__name__
+    name = spec.op.overloadpacket.__name__.lstrip("_")
     for arguments in spec.samples(100):
         expected = spec.reference(*arguments)
         inputs = [a for a in arguments if torch.is_tensor(a)]
+        parameters = struct.pack("d?", 1e-6, len(inputs) == 3)
+        compute = torch.promote_types(expected.dtype, torch.float32)
+        if spec.copies:
+            compute = expected.dtype
+        elif inputs[0].dtype in (torch.int32, torch.int64):
+            compute = torch.float64
         if name == "select":
-            inputs[0] = inputs[0][(..., *[None] * (expected.ndim - inputs[0].ndim))]
+            mask = inputs[0][(..., *[None] * (expected.ndim - inputs[0].ndim))]
+            inputs = [mask, *(branch.to(compute) for branch in inputs[1:])]
         elif name.endswith("box_cox"):
             inputs = [*inputs, torch.zeros(())][:3]
-        compute = (
-            expected.dtype if spec.copies else torch.promote_types(expected.dtype, torch.float32)
-        )
+        elif name == "power_layer":
+            *flags, tails, nan = arguments[len(inputs) :]
+            inputs[10] = inputs[10] * tails  # the span
+            missing = math.nan if nan is None else nan
+            parameters = struct.pack("??dd", *flags, missing, torch.finfo(expected.dtype).max)
         if expected.numel():
             result = torch.empty(expected.shape, dtype=expected.dtype)
-            assert_agrees(spec, neon(name, inputs, [result], compute, 1e-6), expected)
+            assert_agrees(spec, neon(name, inputs, [result], compute, parameters), expected)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
-@pytest.mark.parametrize("name", ["box_cox", "inv_box_cox"])
+@pytest.mark.parametrize("name", INPUTS)
 def test_neon_is_within_4_ulp(name, dtype, neon):
-    inputs = box_cox_inputs if name == "box_cox" else inv_box_cox_inputs
-    for case, arguments in inputs(dtype, 2000).items():
-        arguments = [*arguments, torch.ones(())][:3]
+    for case, arguments in INPUTS[name](dtype, 2000).items():
+        arguments = [*arguments, torch.ones(())] if name == "inv_box_cox" else arguments
         (result,) = neon(name, arguments, [torch.empty_like(arguments[0])], dtype)
         error, at = exact.worst_ulp(result, getattr(exact, name), *arguments)
         assert error <= 4, (case, at)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
+def test_neon_rounds_without_bias(dtype, neon):
+    ones, unit = torch.ones(100_000, dtype=dtype), torch.finfo(dtype).eps
+    inputs = [ones, ones + unit, torch.tensor(0.25), torch.empty(len(ones), dtype=torch.uint8)]
+    key = struct.pack("II", 1, 2)
+    (result,) = neon("stochastic_lerp", inputs, [ones.clone()], torch.float32, key, index_at=3)
+    assert set(result.tolist()) == {1, 1 + unit}
+    assert (result > 1).float().mean() == pytest.approx(0.25, abs=0.006)
+
+
+def test_neon_lerp_backward(neon):
+    grad, a, b, w = inputs = torch.rand(4, 301, 7).unbind()
+    outputs = [torch.empty_like(a), torch.empty_like(a), torch.zeros(7, dtype=torch.float64)]
+    neon("lerp_backward", inputs, outputs, torch.float32, struct.pack("d", 0))
+    assert_close(outputs, [grad * (1 - w), grad * w, (grad * (b - a)).double().sum(0)])
 
 
 @pytest.mark.parametrize("name", ["box_cox", "inv_box_cox"])
@@ -130,4 +156,4 @@ def test_neon_moments(neon):
     arguments = [torch.rand(301, 7) + 0.1, *torch.rand(3, 7, dtype=torch.float64)]
     sums = [torch.zeros(7, dtype=torch.float64) for _ in range(8)]
     neon("box_cox_moments", arguments, sums, torch.float64)
-    assert_close(torch.stack(sums), myops._box_cox_moments(*arguments))
+    assert_close(torch.stack(sums), myops._moments(*arguments))

@@ -34,6 +34,8 @@ FUNCTIONS = {
     "box_cox, flat": lambda x: torch_ops.box_cox(x, 0.3),
     "box_cox, transposed": lambda x: torch_ops.box_cox(x.T, x[:, 0]).T,
     "inv_box_cox": lambda x: torch_ops.inv_box_cox(x, PER_COLUMN),
+    "yeo_johnson": lambda x: torch_ops.yeo_johnson(x, PER_COLUMN),
+    "layer": torch_ops.nn.BoxCox(WIDTH, learnable=False).fit(torch.rand(99, WIDTH) + 0.5),
     "lerp": lambda x: torch_ops.lerp(x, x[:, :1], PER_COLUMN),
     "lerp, flat": lambda x: torch_ops.lerp(x, x.new_zeros(()), 0.25),
     "lerp_": lambda x: torch_ops.lerp_(torch.zeros_like(x), x, 0.25),
@@ -46,6 +48,14 @@ FUNCTIONS = {
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_elementwise(name, x):
     assert_by_parts(FUNCTIONS[name], x)
+
+
+def test_stochastic_rounding_does_not_repeat_after_2_to_the_32():
+    result = torch.ones(2**32 + 2**20, dtype=torch.bfloat16)
+    torch_ops.lerp_(result, torch.tensor(1 + 2**-7), 0.5, stochastic=True)
+    first, last = result[: 2**20] > 1, result[2**32 :] > 1
+    assert last.float().mean() == pytest.approx(0.5, abs=0.002)
+    assert (first == last).float().mean() == pytest.approx(0.5, abs=0.002)
 
 
 def test_backward(x):

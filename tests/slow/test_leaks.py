@@ -23,12 +23,15 @@ def allocated_bytes():
 def test_100_000_forward_and_backward_calls_leak_nothing():
     x, k = torch.rand(4, 3, requires_grad=True), torch.rand(3, requires_grad=True)
     state, shape = torch.zeros(4, 3), torch.tensor([4, 1])
+    layer, short = torch_ops.nn.YeoJohnson(3).fit(torch.randn(99, 3)), state.bfloat16()
 
     def step():
         y = torch_ops.inv_box_cox(torch_ops.batch_box_cox(x, k, k), k)
         row = torch_ops.broadcast_to(k, torch_ops.broadcast_args(shape, torch.tensor([3])))
         y = torch_ops.lerp_(torch_ops.select(x > 0.5, torch_ops.lerp(y, row, k), 0.0), x, 0.5)
-        torch.autograd.grad(y.sum(), [x, k])
+        y = layer.inverse(torch_ops.yeo_johnson(layer(y), k))
+        torch.autograd.grad(y.sum(), [x, k, layer.lambda1])
+        torch_ops.foreach_lerp_([short, short], [state, state], 0.1, stochastic=True)
         torch_ops.foreach_lerp_([state], [y.detach()], 0.1)
         torch_ops.box_cox(x, k)  # a graph that is dropped without a backward
         with pytest.raises(RuntimeError):

@@ -1,14 +1,16 @@
 """Every positive float32, and many float64 inputs, on each instruction set."""
 
+import math
+import os
 import sys
 
 import exact
 import pytest
 import torch
-from accuracy_inputs import box_cox_inputs, inv_box_cox_inputs
+from accuracy_inputs import INPUTS, unclamped
 from helpers import ROOT, instruction_sets, run
 
-import torch_ops
+import torch_ops  # noqa: F401
 
 # (lambda1, lambda2)
 SETTINGS = [(0, 0), (1e-40, 1), (1e-7, 0), (0.01, 0.3), (0.27, 1), (-0.53, 0), (1.06, 0)]
@@ -26,6 +28,15 @@ def inv_box_cox(y, lambda1, shift):
     return v.expm1() if shift == 1 else v.exp().sub_(shift)
 
 
+# Only the side below 0, since the other is Box-Cox with a shift of 1.
+def yeo_johnson(x, lambda1, _):
+    return box_cox(x, 2 - lambda1, 1)
+
+
+def inv_yeo_johnson(y, lambda1, _):
+    return inv_box_cox(y, 2 - lambda1, 1).nan_to_num_(math.inf, math.inf)
+
+
 def ulp_errors(result, expected, at_least):
     """In float32. An overflow counts as 2^128, and a NaN must be one in both."""
     result, expected = (t.nan_to_num(-(2.0**140)) for t in (result.double(), expected))
@@ -35,34 +46,39 @@ def ulp_errors(result, expected, at_least):
     return difference.abs_().div_(binade).mul_(2**23)
 
 
-def sweep_float32(reference):
-    function, worst = getattr(torch_ops, reference.__name__), (0.0,)
+def sweep_float32(reference, stride):
+    function, worst = unclamped(reference.__name__), (0.0,)
+    is_mirrored = reference in (yeo_johnson, inv_yeo_johnson)
     for setting in SETTINGS:
         lambda1, shift = torch.tensor(setting, dtype=torch.float32)
         at_least = shift.item() if reference is inv_box_cox and shift != 1 else 0
         # The inverse takes negative input as well; beyond these it is flat or NaN.
-        ranges = [range(0, 0x7F800000, CHUNK)]
-        ranges += [range(-0x50000000, -0x3D000000, CHUNK)] * (reference is inv_box_cox)
-        for start in (start for starts in ranges for start in starts):
-            x = torch.arange(start, start + CHUNK, dtype=torch.int32).view(torch.float32)
-            expected = reference(x.double(), lambda1.item(), shift.item())
-            errors = ulp_errors(function(x, lambda1, shift, eps=None), expected, at_least)
-            if errors.amax() > worst[0]:
-                worst = errors.amax().item(), [x[errors.argmax()].item(), *setting]
+        ranges = [(0, 0x7F800000), *[(-0x50000000, -0x3D000000)] * (reference is inv_box_cox)]
+        for low, high in ranges:
+            for start in range(low, high, CHUNK * stride):
+                end = min(high, start + CHUNK * stride)
+                x = torch.arange(start, end, stride, dtype=torch.int32).view(torch.float32)
+                if is_mirrored:
+                    result = -function(-x, lambda1)
+                else:
+                    result = function(x, lambda1, shift if shift else None)
+                expected = reference(x.double(), lambda1.item(), shift.item())
+                errors = ulp_errors(result, expected, at_least)
+                if errors.amax() > worst[0]:
+                    worst = errors.amax().item(), [x[errors.argmax()].item(), *setting]
     return worst
 
 
 def sample(name, dtype, count):
-    inputs = box_cox_inputs if name == "box_cox" else inv_box_cox_inputs
     worst = []
-    for arguments in inputs(dtype, count).values():
-        for shift in [[]] if name == "box_cox" else [[torch.zeros(())], [torch.ones(())]]:
-            result = getattr(torch_ops, name)(*arguments, *shift, eps=None)
+    for arguments in INPUTS[name](dtype, count).values():
+        for shift in [[torch.zeros(())], [torch.ones(())]] if name == "inv_box_cox" else [[]]:
+            result = unclamped(name)(*arguments, *shift)
             worst.append(exact.worst_ulp(result, getattr(exact, name), *arguments, *shift))
     return max(worst)
 
 
-@pytest.mark.parametrize("name", ["box_cox", "inv_box_cox"])
+@pytest.mark.parametrize("name", INPUTS)
 @pytest.mark.parametrize("instruction_set", instruction_sets())
 def test_within_4_ulp(instruction_set, name):
     env = {
@@ -78,7 +94,7 @@ def test_within_4_ulp(instruction_set, name):
 if __name__ == "__main__":
     torch.manual_seed(0)
     torch.set_num_threads(1)  # the tests run side by side
-    name = sys.argv[1]
-    print("{:.2f} ULP for every float32, at {}".format(*sweep_float32(globals()[name])))
+    name, stride = sys.argv[1], int(os.environ.get("SWEEP_STRIDE", 1))
+    print("{:.2f} ULP for float32 in turn, at {}".format(*sweep_float32(globals()[name], stride)))
     for dtype in (torch.float32, torch.float64):
         print("{1:.2f} ULP for random {0}, at {2}".format(dtype, *sample(name, dtype, 20_000)))

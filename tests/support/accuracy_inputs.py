@@ -95,7 +95,7 @@ def yeo_johnson_inputs(dtype, n):
 
 def inv_yeo_johnson_inputs(dtype, n):
     log, power, lambda1 = _with_low_bits(dtype, n, math.log(torch.finfo(dtype).max) - 1)
-    # A power below -2^24 is inexact too. Only the kernels find the end of its range to the last bit.
+    # A power below -2^24 is inexact too. Only the kernels find its range's end to the bit.
     log = log.where(power > -(2**24), log / 50)
     y = -((power * log).expm1() / power.where(power != 0, 1)).to(dtype)
     return _on_both_sides(inv_box_cox_inputs(dtype, n)) | {"low bits": [y, lambda1]}

@@ -53,3 +53,15 @@ def bits(tensor):
 def assert_same_bits(actual, expected):
     assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
     assert torch.equal(bits(actual), bits(expected))
+
+
+def allocations(function):
+    """The sizes in bytes of the tensors that the call allocates."""
+    with torch.profiler.profile(profile_memory=True) as profile:
+        function()
+    events = profile.profiler.kineto_results.events()
+    return [e.nbytes() for e in events if e.name() == "[memory]" and e.nbytes() > 0]
+
+
+def largest_allocation(function):
+    return max(allocations(function), default=0)

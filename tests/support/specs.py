@@ -190,8 +190,13 @@ def batch_box_cox_sample(source):
 
 def select_sample(source):
     shape, dtype = source.shape(), source.dtype(ALL_DTYPES)
-    leading = source.one_of(shape, source.within(shape[::-1])[::-1])
-    x, y = (source.tensor(s, dtype, specials=NON_FINITE) for s in (shape, source.within(shape)))
+    promotes = dtype in FLOATS and source.one_of(False, False, True)
+    other = source.dtype(FLOATS + INTEGERS) if promotes else dtype
+    # A mask on the leading dimensions, or one that enlarges the result.
+    enlarges = source.one_of(False, False, True)
+    leading = shape if enlarges else source.one_of(shape, source.within(shape[::-1])[::-1])
+    x = source.tensor(source.within(shape) if enlarges else shape, dtype, specials=NON_FINITE)
+    y = source.tensor(source.within(shape), other, specials=NON_FINITE)
     return source.tensor(leading, torch.bool), *source.one_of((x, y), (y, x))
 
 
@@ -201,6 +206,8 @@ def as_numpy(tensor):
 
 
 def select_reference(condition, x, y):
+    if x.dtype != y.dtype:
+        x, y = x.to(torch.result_type(x, y)), y.to(torch.result_type(x, y))
     aligned = condition.numpy()[(..., *[None] * (max(x.ndim, y.ndim) - condition.ndim))]
     return torch.tensor(np.where(aligned, as_numpy(x), as_numpy(y))).view(x.dtype)
 
@@ -354,13 +361,9 @@ SPECS = [
         select_sample,
         select_reference,
         [
-            ((ones(2), ones(2), ones(2)), "condition must be bool, got torch.float32"),
-            (
-                (ones(2) > 0, ones(2), ones(2, dtype=torch.float64)),
-                "torch.float32 and torch.float64",
-            ),
+            ((ones(2), ones(2), ones(2)), "got torch.float32; pass condition != 0"),
             ((ones(2) > 0, ones(2), ones(3)), "x of shape [2] and y of shape [3]"),
-            ((ones(2, 2) > 0, ones(2), ones(2)), "condition of shape [2, 2]"),
+            ((ones(2, 3) > 0, ones(2), ones(2)), "condition of shape [2, 3]"),
             ((ones(2) > 0, ones(1, 3), ones(3)), "condition of shape [2]"),
             (
                 (ones(3) > 0, ones(4, 2, 3), ones()),

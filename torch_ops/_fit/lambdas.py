@@ -5,7 +5,8 @@ import math
 import torch
 from torch import Tensor
 
-from .._support.checks import compute_dtype
+from .._support import symbolic
+from .._support.checks import brief, compute_dtype
 from .likelihood import search, signed_log
 from .reading import Data
 from .table import Group, Table
@@ -33,12 +34,16 @@ def fit_box_cox(
     Returns:
         A tensor of shape `[features]`: float64 for float64 data, and otherwise float32.
     """
+    if symbolic.has_proxy(data, lambda2):
+        return symbolic.record(
+            fit_box_cox, data, lambda2, bounds=bounds, process_group=process_group
+        )
     limits, table = parse_bounds(bounds), Table(data, process_group)
     shift = torch.as_tensor(0 if lambda2 is None else lambda2, device="cpu", dtype=torch.float64)
     if shift.numel() not in (1, len(table.low)) or not shift.isfinite().all():
         raise ValueError(
             f"lambda2 must be finite, with one value or one for each of {len(table.low)} features; "
-            f"got shape {list(shift.shape)}"
+            f"got shape {brief(shift.shape)}"
         )
     return _fit(data, table, shift.detach().flatten().expand_as(table.low), limits)
 
@@ -47,6 +52,8 @@ def fit_yeo_johnson(
     data: Data, *, bounds: tuple[float, float] | None = None, process_group: Group = None
 ) -> Tensor:
     """Each feature's maximum-likelihood `lambda1` for `yeo_johnson`. See `fit_box_cox`."""
+    if symbolic.has_proxy(data):
+        return symbolic.record(fit_yeo_johnson, data, bounds=bounds, process_group=process_group)
     limits = parse_bounds(bounds)
     return _fit(data, Table(data, process_group), None, limits)
 

@@ -47,14 +47,16 @@ def bimodality(moments: Moments, least: Moments, greatest: Moments) -> Tensor:
 def _newton_step(moments: Moments, logs: Logs) -> tuple[Tensor, Tensor]:
     """The slope of log(variance) / 2, and the step towards its zero."""
     m = moments
-    ratio = (m.y_y1 - m.y * m.y1) / m.variance
+    variance = m.variance
+    ratio = m.y_y1.addcmul(m.y, m.y1, value=-1).div_(variance)
     slope = ratio - m.c
-    curvature = (m.y_y2_plus_y1_y1 - m.y1.square() - m.y * m.y2) / m.variance - 2 * ratio.square()
+    curvature = m.y_y2_plus_y1_y1.addcmul(m.y1, m.y1, value=-1).addcmul_(m.y, m.y2, value=-1)
+    curvature.div_(variance).addcmul_(ratio, ratio, value=-2)
     # The slope nears `above - 1 / lambda` and `-below - 1 / lambda` at the far ends, where a plain
     # step would only double lambda. This function of the slope is linear there.
-    up, down = 1 / (logs.above - slope), 1 / (logs.below + slope)
-    residual = slope * (up / logs.above + down / logs.below)
-    return slope, -residual / (curvature * (up.square() + down.square()))
+    up, down = (logs.above - slope).reciprocal_(), (logs.below + slope).reciprocal_()
+    residual = (up / logs.above).addcdiv_(down, logs.below).mul_(slope)
+    return slope, residual.div_(curvature.mul_((up * up).addcmul_(down, down))).neg_()
 
 
 def search(
@@ -98,22 +100,25 @@ def search(
     for _ in range(_MAX_PASSES):
         slope, step = _newton_step(moments, logs)
         low, high = lambda1.where(slope < 0, low), lambda1.where(slope > 0, high)
-        tolerance = _TOLERANCE * lambda1.abs().maximum(unit)
-        converged = step.abs() <= tolerance.maximum(noise)
-        sound = (low < lambda1 + step) & (lambda1 + step < high) & (step.abs() < last_step)
-        middle = unit * (((low / unit).asinh() + (high / unit).asinh()) / 2).sinh()
-        step = step.where(sound | converged, middle - lambda1)
-        lambda1 = lambda1.where(done, (lambda1 + step).clamp(lowest, highest))
-        last_step = step.abs().where(sound, math.inf)
+        size, tolerance = step.abs(), _TOLERANCE * lambda1.abs().maximum(unit)
+        converged = size <= tolerance.maximum(noise)
+        moved = lambda1 + step
+        sound = (low < moved) & (moved < high) & (size < last_step)
+        last_step = size.where(sound, math.inf)
+        if not (steps := sound | converged | done).all():
+            middle = unit * (((low / unit).asinh() + (high / unit).asinh()) / 2).sinh()
+            moved = moved.where(steps, middle)
+        lambda1 = lambda1.where(done, moved.clamp(lowest, highest))
         narrow = high - low <= (_TOLERANCE * tolerance).maximum(noise)
         done |= converged | narrow | (high <= lowest) | (low >= highest)
         if done.all():
             break
         moments = table.moments(lambda1.where(~done, start), shift, center)
-        # Where other rows came this time, nothing is gained below the estimate's standard error.
-        moved = (center + moments.c - logs.mean).abs()
-        others = moved > 1e-9 * (logs.below + logs.above) + 1e-14 * center.abs()
-        noise = (first.rows.rsqrt() * 4 / (logs.below + logs.above)).where(others, noise)
+        if not table.is_fixed:
+            # Where other rows came this time, nothing is gained below the standard error.
+            drift = (center + moments.c - logs.mean).abs()
+            others = drift > 1e-9 * (logs.below + logs.above) + 1e-14 * center.abs()
+            noise = (first.rows.rsqrt() * 4 / (logs.below + logs.above)).where(others, noise)
     table.warn(
         ~done, f"did not converge in {_MAX_PASSES} passes; check that the data stays the same"
     )

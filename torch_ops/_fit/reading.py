@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset, IterableDataset, TensorDataset
 
-from .._support.checks import FLOATS, INTEGERS
+from .._support.checks import FLOATS, INTEGERS, brief
 
 Data: TypeAlias = "Tensor | np.ndarray[Any, Any] | Dataset[Any] | Iterable[Any]"
 
@@ -97,7 +97,7 @@ def _features_last(batch: Any, dim: int) -> Any:
     if batch.ndim < 2:
         return batch.reshape(-1, 1)
     if not -batch.ndim <= dim < batch.ndim:
-        raise ValueError(f"dim is {dim}, but the data has shape {list(batch.shape)}")
+        raise ValueError(f"dim is {dim}, but the data has shape {brief(batch.shape)}")
     return batch.movedim(dim, -1) if isinstance(batch, Tensor) else np.moveaxis(batch, dim, -1)
 
 
@@ -136,7 +136,7 @@ def _frame_chunks(frame: Any) -> Iterator[Chunk]:
     for name, dtype in zip(names, frame.dtypes, strict=True):
         if not (dtype.is_numeric() or dtype == polars.Boolean if polars else dtype.kind in "biuf"):
             raise TypeError(
-                f"column {name!r} is not numeric: it has dtype {dtype}; drop or convert it"
+                f"column {name!r:.99} is not numeric, but {dtype!s:.99}; drop or convert it"
             )
     kinds = " ".join(map(str, set(frame.dtypes))).lower()
     dtype = torch.float32 if "float" in kinds else torch.int64

@@ -45,7 +45,7 @@ class Moments(NamedTuple):
 
     @classmethod
     def from_sums(cls, sums: Tensor) -> "Moments":
-        return cls(sums[0], *(sums[1:] / sums[0]))
+        return cls(sums[0], *sums[1:].div_(sums[0]))
 
     @classmethod
     def of(cls, rows: Tensor, lambda1: Tensor, shift: Tensor | None, center: Tensor) -> "Moments":
@@ -90,6 +90,7 @@ class Table:
 
     def __init__(self, data: Data, group: Group = None, dim: int = -1) -> None:
         self._data, self._group, self._dim, self._columns = data, group, dim, slice(0, None)
+        self.is_fixed = group is None and is_array(data)  # so every pass reads the same rows
         self._start, self._passes = time.monotonic(), 0
         extent = self._reduce(_Extent.of, _Extent.merge)
         if extent is None:
@@ -104,7 +105,7 @@ class Table:
     def blocks(self) -> Iterator[tuple[slice, "Table"]]:
         """Tables of a few columns each, where reading them apart costs nothing."""
         width = len(self.low)
-        step = _BLOCK_COLUMNS if self._group is None and is_array(self._data) else width
+        step = _BLOCK_COLUMNS if self.is_fixed else width
         for start in range(0, width, step):
             block, columns = copy.copy(self), slice(start, start + step)
             block._columns, block.low, block.high = columns, self.low[columns], self.high[columns]
@@ -127,6 +128,8 @@ class Table:
         if sums is None:
             raise ValueError("data was empty when it was read again; pass a list or a DataLoader")
         found = Moments.from_sums(sums)
+        if self.is_fixed:
+            return found
         ends = Moments.of(torch.stack([self.low, self.high]), lambda1, shift, center)
         # Values that reach from end to end have a variance between 2 / rows of the ends' and all of
         # it. Rows that come and go may miss that by a little, and rounding blurs it.

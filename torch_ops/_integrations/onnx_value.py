@@ -82,8 +82,10 @@ class Value:
             return self
         return Value(op.Cast(self.onnx, to=_TO_ONNX[dtype]), dtype, self.ndim)
 
-    def detach(self) -> "Value":
-        return self
+    @property
+    def shape(self) -> list[int]:
+        """Only the rank counts here, since every ONNX operator broadcasts by itself."""
+        return [1] * self.ndim
 
     def isnan(self) -> "Value":
         return Value(op.IsNaN(self.onnx), torch.bool, self.ndim)
@@ -96,9 +98,6 @@ class Value:
         value = self if min is None else _binary("Max")(self, min)
         return value if max is None else _binary("Min")(value, max)
 
-    def unsqueeze(self, dim: int) -> "Value":
-        return Value(op.Unsqueeze(self.onnx, [dim]), self.dtype, self.ndim + 1)
-
     def new_full(self, size: tuple[()], number: Any, dtype: torch.dtype) -> "Value":
         return constant(number, dtype)
 
@@ -106,8 +105,10 @@ class Value:
     def __torch_function__(cls, function: Any, types: Any, args: Any, kwargs: Any = None) -> Any:
         if function in RECORDS:
             return cls.call(RECORDS[function], *args, **kwargs or {})
-        if function is torch.broadcast_tensors:  # every ONNX operator broadcasts by itself
-            return args
+        if function is torch.ones_like:
+            return Value(constant(1, kwargs["dtype"]).onnx, kwargs["dtype"], args[0].ndim)
+        if function is torch.unsqueeze_copy:
+            return Value(op.Unsqueeze(args[0].onnx, [args[1]]), args[0].dtype, args[0].ndim + 1)
         if function is not torch.where:
             return NotImplemented
         condition, *branches = args

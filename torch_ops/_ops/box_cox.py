@@ -7,9 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._support import symbolic
 from .._support.arithmetic import finite_or_zero, series, two_sum
 from .._support.curves import at_compute_dtype, compute_dtype, register_curve, result_dtype
-from .._support.numbers import as_parameter
+from .._support.numbers import as_parameter, plain
 
 DEFAULT_EPS = 1e-6
 
@@ -28,14 +29,16 @@ def box_cox(
     The lambdas broadcast to `self`, whose shape and dtype the result has. It is within 4 ULP for
     every `lambda1`, and differentiable through 0. `eps=None` turns the clamp off, as in SciPy.
     """
-    return call(_OP, self, lambda1, lambda2, eps)
+    return call(box_cox, _OP, self, lambda1, lambda2, eps)
 
 
-def call(op: Any, self: Tensor, lambda1: Any, lambda2: Any, eps: float | None) -> Tensor:
+def call(function: Any, op: Any, self: Tensor, lambda1: Any, lambda2: Any, eps: Any) -> Tensor:
+    if symbolic.has_proxy(lambda1, lambda2, eps):
+        return symbolic.record(function, self, lambda1, lambda2, eps=eps)
     lambda1, lambda2 = as_parameter(lambda1), as_parameter(lambda2)
-    if eps == DEFAULT_EPS:  # a keyword costs a quarter of a small call
+    if type(eps) is float and eps == DEFAULT_EPS:  # a keyword costs a quarter of a small call
         return op(self, lambda1, lambda2)
-    return op(self, lambda1, lambda2, eps=eps)
+    return op(self, lambda1, lambda2, eps=plain(eps))
 
 
 def batch_box_cox(data: Tensor, lambda1: Tensor | float, lambda2: Tensor | float) -> Tensor:
@@ -44,6 +47,8 @@ def batch_box_cox(data: Tensor, lambda1: Tensor | float, lambda2: Tensor | float
     `data` is `[N, ...]`. Each lambda is a number, or has one element for each element of a row,
     in any shape.
     """
+    if symbolic.has_proxy(data, lambda1, lambda2):
+        return symbolic.record(batch_box_cox, data, lambda1, lambda2)
     row = data.shape[1:]
     lambdas = [
         value if isinstance(value, Tensor) else _on_device(value, data).expand(row)

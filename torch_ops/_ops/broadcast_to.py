@@ -6,10 +6,12 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.fx import Proxy
 
-from .._compat import is_fake, known, require
-from .._support import batching, checks, sharding
-from .._support.registry import Declined, Record, register
+from .._compat import is_fake, is_jit_tracing, known, require
+from .._support import batching, checks, sharding, symbolic
+from .._support.checks import brief
+from .._support.registry import Declined, Fusion, Record, register
 
 _LIST, _TENSOR = torch.ops.myops.broadcast_to.default, torch.ops.myops.broadcast_to.Tensor
 
@@ -19,15 +21,23 @@ def broadcast_to(self: Tensor, shape: Sequence[int] | Tensor) -> Tensor:
 
     `shape` is a sequence, in which -1 keeps an existing size, or a 1-D int32 or int64 tensor.
     """
-    return _TENSOR(self, shape) if isinstance(shape, Tensor) else _LIST(self, shape)
+    if isinstance(shape, Tensor):
+        return _TENSOR(self, shape)
+    checks.check_rank("broadcast_to", "shape", 0 if isinstance(shape, Proxy) else len(shape))
+    if symbolic.has_proxy(self, shape):
+        return symbolic.record(broadcast_to, self, shape)
+    if is_jit_tracing():  # where only torch's own operators follow traced sizes
+        return self.expand(shape).clone(memory_format=torch.contiguous_format)
+    return _LIST(self, shape)
 
 
 def _fake(self: Tensor, shape: Sequence[int]) -> Tensor:
     def message() -> str:
-        own = list(self.shape)
-        return f"broadcast_to: self of shape {own} does not broadcast to shape {list(shape)}"
+        own = brief(self.shape)
+        return f"broadcast_to: self of shape {own} does not broadcast to shape {brief(shape)}"
 
     checks.common_device("broadcast_to", self=self)
+    checks.check_rank("broadcast_to", "shape", len(shape))
     added = len(shape) - self.ndim
     require(added >= 0, message)
     sizes = [
@@ -37,7 +47,9 @@ def _fake(self: Tensor, shape: Sequence[int]) -> Tensor:
         require(size >= 0, message)
     checks.check_expands(self.shape, sizes, message)
     if self.itemsize * math.prod(max(n, 1) for n in sizes if isinstance(n, int)) >= 2**63:
-        raise RuntimeError(f"broadcast_to: shape {sizes} is too large: its byte count overflows")
+        raise RuntimeError(
+            f"broadcast_to: shape {brief(sizes)} is too large: its byte count overflows"
+        )
     return self.new_empty(sizes)
 
 
@@ -47,7 +59,9 @@ def _read(shape: Tensor) -> list[int]:
         raise RuntimeError("broadcast_to: a shape tensor on the meta device holds no sizes")
     sizes = shape.tolist()
     if any(size < 0 for size in sizes):
-        raise RuntimeError(f"broadcast_to: a shape tensor must have no negative size, got {sizes}")
+        raise RuntimeError(
+            f"broadcast_to: a shape tensor must have no negative size, got {brief(sizes)}"
+        )
     return sizes
 
 
@@ -58,7 +72,7 @@ def _tensor_fake(self: Tensor, shape: Tensor) -> Tensor:
     rank = int(shape.shape[0])
     if rank < self.ndim:
         raise RuntimeError(
-            f"broadcast_to: self of shape {list(self.shape)} does not broadcast to a shape of "
+            f"broadcast_to: self of shape {brief(self.shape)} does not broadcast to a shape of "
             f"length {rank}"
         )
     # Only a size of 1 can change. The kernel checks the others.
@@ -68,7 +82,14 @@ def _tensor_fake(self: Tensor, shape: Tensor) -> Tensor:
 
 
 def _definition(self: Tensor, shape: Sequence[int]) -> Tensor:
-    return self.expand(shape)
+    return torch.expand_copy(self, shape)
+
+
+def _tensor_definition(self: Tensor, shape: Tensor) -> Tensor:
+    sizes = shape.tolist()
+    for size in sizes:
+        require(size >= 0, lambda: "broadcast_to: a shape tensor must have no negative size")
+    return torch.expand_copy(self, sizes)
 
 
 def _sharding(self: Any, shape: Sequence[int]) -> sharding.Ways:
@@ -91,14 +112,20 @@ def _vmap(info: Any, dims: Sequence[Any], self: Tensor, shape: Any) -> tuple[Ten
 
 
 register(
-    Record(fake=_fake, vmap=_vmap, definition=_definition, sharding=_sharding, fusion=_definition),
+    Record(
+        fake=_fake,
+        vmap=_vmap,
+        definition=_definition,
+        sharding=_sharding,
+        fusion=Fusion(_definition),
+    ),
     _LIST,
 )
 register(
     Record(
         fake=_tensor_fake,
         vmap=_vmap,
-        definition=lambda self, shape: self,
+        definition=_tensor_definition,
         sharding=Declined("the result's shape depends on data"),
         fusion=Declined("the result's shape depends on data"),
     ),

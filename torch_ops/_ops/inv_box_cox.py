@@ -25,7 +25,7 @@ def inv_box_cox(
     Where `1 + lambda1 * self <= 0` the result is the end of the range: `eps - lambda2` for a
     positive `lambda1` and infinity for a negative one. With `eps=None` it is NaN past the end.
     """
-    return call(_OP, self, lambda1, lambda2, eps)
+    return call(inv_box_cox, _OP, self, lambda1, lambda2, eps)
 
 
 class _Power:

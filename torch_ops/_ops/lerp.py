@@ -10,12 +10,16 @@ from torch import Tensor
 
 from .._compat import inductor_fma
 from .._loader import cpu_capability
-from .._support import batching, checks, numbers, sharding
+from .._support import batching, checks, numbers, sharding, symbolic
+from .._support.arithmetic import is_same_shape, summed_to
 from .._support.layout import empty_result
-from .._support.registry import Record, register
+from .._support.registry import Fusion, Record, register, register_expansion
 
 _TENSOR, _SCALAR = torch.ops.myops.lerp.default, torch.ops.myops.lerp.Scalar
+_BACKWARD = torch.ops.myops._lerp_backward.default
 _END_DTYPES = (*checks.FLOATS, torch.complex64, torch.complex128)
+
+_NUMBERS = (int, float, complex, torch.SymInt, torch.SymFloat)
 
 Weight = Tensor | complex
 
@@ -28,8 +32,10 @@ def lerp(self: Tensor, end: Tensor, weight: Tensor | complex) -> Tensor:
     """
     if isinstance(weight, Tensor):
         return _TENSOR(self, end, weight)
-    if numbers.recompiles_on_numbers():
-        dtype = result_dtype("lerp", self, end, weight)
+    if symbolic.has_proxy(self, end, weight):
+        return symbolic.record(lerp, self, end, weight)
+    if numbers.needs_tensor(weight):
+        dtype = result_dtype("lerp", self, end, numbers.kind_of(weight))
         return _TENSOR(self, end, numbers.as_tensor(weight, checks.compute_dtype(dtype))).to(dtype)
     return _SCALAR(self, end, numbers.plain(weight))
 
@@ -39,7 +45,7 @@ def result_dtype(op: str, self: Tensor, end: Tensor, weight: Weight) -> torch.dt
         if tensor.dtype not in _END_DTYPES:
             raise RuntimeError(f"{op}: {name} must be floating or complex, got {tensor.dtype}")
     tensors = [self, end]
-    if not isinstance(weight, (int, float, complex, torch.SymInt, torch.SymFloat)):
+    if not isinstance(weight, _NUMBERS):
         if weight.dtype in _END_DTYPES:
             tensors.append(weight)
         elif weight.dtype not in checks.INTEGERS:
@@ -72,7 +78,7 @@ def definition(
     self: Tensor, end: Tensor, weight: Weight, fma: Callable[..., Tensor] = _multiply_add
 ) -> Tensor:
     dtype = checks.compute_dtype(result_dtype("lerp", self, end, weight))
-    if isinstance(weight, (int, float, complex, torch.SymInt, torch.SymFloat)):
+    if isinstance(weight, _NUMBERS):
         weight = self.new_full((), weight, dtype=dtype)
     self, end, weight = self.to(dtype), end.to(dtype), weight.to(dtype)
     span, near_self = end - self, weight.abs() < 0.5
@@ -100,6 +106,30 @@ def _vmap(info: Any, dims: Sequence[batching.Dim], *arguments: Any) -> tuple[Ten
     return lerp(*batch_arguments(dims, arguments, like.dtype, like.ndim)).to(like.dtype), 0
 
 
+def _backward_fake(grad: Tensor, *arguments: Any) -> tuple[Tensor | None, ...]:
+    def gradient(of: Tensor) -> Tensor:
+        if is_same_shape(of, grad):
+            return torch.empty_like(grad, dtype=of.dtype)
+        return grad.new_empty(of.shape, dtype=of.dtype)
+
+    *tensors, mask = arguments
+    return tuple(gradient(t) if wanted else None for t, wanted in zip(tensors, mask, strict=True))
+
+
+def _gradients(
+    grad: Tensor, self: Tensor, end: Tensor, weight: Tensor, mask: Sequence[bool]
+) -> tuple[Tensor | None, ...]:
+    dtype = checks.compute_dtype(grad.dtype)
+    grad = grad.to(dtype)
+    # A float64 weight near 1 is rounded only after it has been subtracted.
+    wide = torch.promote_types(weight.dtype, dtype)
+    return (
+        summed_to(grad * (1 - weight.to(wide)).to(dtype), self) if mask[0] else None,
+        summed_to(grad * weight.to(dtype), end) if mask[1] else None,
+        summed_to(grad * (end.to(dtype) - self.to(dtype)), weight) if mask[2] else None,
+    )
+
+
 # Compiled code rounds as the kernel does, and the x86 baseline has no fused multiply-add.
 _fma = _multiply_add if cpu_capability() == "DEFAULT" else inductor_fma
 
@@ -109,8 +139,19 @@ register(
         vmap=_vmap,
         definition=definition,
         sharding=sharding.elementwise,
-        fusion=partial(definition, fma=_fma),
+        fusion=Fusion(partial(definition, fma=_fma)),
     ),
     _TENSOR,
     _SCALAR,
 )
+register(
+    Record(
+        fake=_backward_fake,
+        vmap=batching.fused_backward_rule(_BACKWARD),
+        definition=_gradients,
+        sharding=sharding.fused_backward,
+        fusion=Fusion(_gradients),
+    ),
+    _BACKWARD,
+)
+register_expansion(_BACKWARD, _gradients)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from .._compat import Operator
+from .._support import symbolic
 from .._support.arithmetic import sign_where
 from .._support.curves import at_compute_dtype, register_curve
 from .._support.numbers import as_parameter
@@ -19,11 +20,15 @@ def yeo_johnson(self: Tensor, lambda1: Tensor | float) -> Tensor:
 
     `lambda1` broadcasts to `self`, whose shape and dtype the result has. It is within 4 ULP.
     """
+    if symbolic.has_proxy(lambda1):
+        return symbolic.record(yeo_johnson, self, lambda1)
     return _FORWARD(self, as_parameter(lambda1))
 
 
 def inv_yeo_johnson(self: Tensor, lambda1: Tensor | float) -> Tensor:
     """Undo `yeo_johnson`. Past the end of the range, the result is an infinity of that sign."""
+    if symbolic.has_proxy(lambda1):
+        return symbolic.record(inv_yeo_johnson, self, lambda1)
     return _INVERSE(self, as_parameter(lambda1))
 
 

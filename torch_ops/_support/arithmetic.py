@@ -10,6 +10,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from .._compat import known
+
 
 def finite_or_zero(x: Tensor) -> Tensor:
     return torch.where(x.abs() < math.inf, x, 0.0)
@@ -56,3 +58,27 @@ def series(x: Tensor, coefficient: Callable[[int], float], radius: float) -> Ten
 def expm1(z: Tensor) -> Tensor:
     """e^z - 1, in a form that does not cancel."""
     return (z * 0.5).tanh() * (z.exp() + 1)
+
+
+# A device that functionalizes, as XLA does, has no views at the level where a definition runs.
+
+
+def is_same_shape(a: Tensor, b: Tensor) -> bool:
+    return a.ndim == b.ndim and all(known(m == n) for m, n in zip(a.shape, b.shape, strict=True))
+
+
+def spread(x: Tensor, like: Tensor) -> Tensor:
+    """`x.expand_as(like)`, with no view."""
+    return x if is_same_shape(x, like) else x * torch.ones_like(like, dtype=x.dtype)
+
+
+def summed_to(x: Tensor, like: Tensor) -> Tensor:
+    """`x.sum_to_size(like.shape)` in the dtype of `like`, with no view."""
+    added = x.ndim - like.ndim
+    kept = [
+        added + i
+        for i, n in enumerate(like.shape)
+        if known(n == 1) and not known(x.shape[added + i] == 1)
+    ]
+    x = x.sum(kept, keepdim=True) if kept else x
+    return (x.sum(list(range(added))) if added else x).to(like.dtype)

@@ -21,6 +21,18 @@ def samples(arguments: Sequence[Any], dims: Sequence[Dim]) -> list[Any]:
     return [sample(argument, dim) for argument, dim in zip(arguments, dims, strict=True)]
 
 
+def nth_sample(arguments: Sequence[Any], dims: Sequence[Any], index: int) -> list[Any]:
+    """Views of one sample, through lists too."""
+    return [
+        nth_sample(a, dim, index)
+        if isinstance(a, list)
+        else a
+        if dim is None
+        else a.select(dim, index)
+        for a, dim in zip(arguments, dims, strict=True)
+    ]
+
+
 def batch_first(argument: Any, dim: Dim, rank: int) -> Any:
     """A batched argument as [batch, 1, ..., sample], with `rank` dimensions after the batch."""
     if dim is None:

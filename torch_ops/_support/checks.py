@@ -14,6 +14,20 @@ INTEGERS += (torch.uint8, torch.uint16, torch.uint32, torch.uint64)  # type: ign
 Shape = Sequence[int]
 
 
+_MAX_RANK, _ENDS = 1000, 6
+
+
+def brief(sizes: Shape) -> str:
+    """A shape for a message. A long one loses its middle."""
+    shown = sizes if len(sizes) <= 2 * _ENDS else [*sizes[:_ENDS], "...", *sizes[-_ENDS:]]
+    return f"[{', '.join(map(str, shown))}]"
+
+
+def check_rank(op: str, name: str, rank: int) -> None:
+    if known(rank > _MAX_RANK):
+        raise RuntimeError(f"{op}: {name} has {rank} dimensions, and the limit is {_MAX_RANK}")
+
+
 def compute_dtype(dtype: torch.dtype) -> torch.dtype:
     return torch.promote_types(dtype, torch.float32)
 
@@ -23,6 +37,7 @@ def common_device(op: str, **arguments: object) -> torch.device:
     placed = {}
     for name, tensor in arguments.items():
         if isinstance(tensor, Tensor):
+            check_rank(op, name, tensor.ndim)
             if tensor.layout != torch.strided:
                 raise RuntimeError(f"{op}: {name} must be a strided tensor, got {tensor.layout}")
             if tensor.is_quantized:
@@ -41,10 +56,12 @@ def check_real(op: str, name: str, tensor: Tensor) -> None:
 
 
 def check_shape_tensor(op: str, name: str, shape: Tensor) -> None:
+    common_device(op, **{name: shape})
     if shape.dtype not in (torch.int32, torch.int64):
         raise RuntimeError(f"{op}: {name} must be int32 or int64, got {shape.dtype}")
     if shape.ndim != 1:
-        raise RuntimeError(f"{op}: {name} must be 1-D, got shape {list(shape.shape)}")
+        raise RuntimeError(f"{op}: {name} must be 1-D, got shape {brief(shape.shape)}")
+    check_rank(op, name, shape.shape[0])
 
 
 def check_expands(sizes: Shape, shape: Shape, message: Callable[[], str]) -> None:
@@ -59,8 +76,8 @@ def check_broadcasts_to_self(op: str, name: str, argument: Tensor, self: Tensor)
         argument.shape,
         self.shape,
         lambda: (
-            f"{op}: {name} of shape {list(argument.shape)} does not broadcast to self's shape "
-            f"{list(self.shape)}"
+            f"{op}: {name} of shape {brief(argument.shape)} does not broadcast to self's shape "
+            f"{brief(self.shape)}"
         ),
     )
 
@@ -74,7 +91,7 @@ def broadcast(op: str, first: str, a: Shape, second: str, b: Shape) -> list[int]
         b,
         shape,
         lambda: (
-            f"{op}: {first} of shape {list(a)} and {second} of shape {list(b)} do not broadcast"
+            f"{op}: {first} of shape {brief(a)} and {second} of shape {brief(b)} do not broadcast"
         ),
     )
     return shape

@@ -11,8 +11,9 @@ import torch
 from torch import Tensor
 
 from . import batching, checks, sharding
+from .arithmetic import spread, summed_to
 from .layout import empty_result
-from .registry import Declined, Function, Record, register, register_expansion
+from .registry import Function, Fusion, Record, register, register_expansion
 
 
 def result_dtype(self: Tensor) -> torch.dtype:
@@ -73,20 +74,17 @@ def register_curve(
     def gradients(grad: Tensor, *arguments: Any) -> list[Tensor | None]:
         *operands, mask = arguments
         return [
-            _chain(grad, partial).expand_as(operands[0]).sum_to_size(of.shape).to(of.dtype)
-            if wanted
-            else None
+            summed_to(spread(_chain(grad, partial), operands[0]), of) if wanted else None
             for partial, of, wanted in zip(partials(*operands), operands, mask, strict=False)
         ]
 
-    slower = Declined("the kernel is faster and more accurate than Inductor's code")
     register(
         Record(
             fake=fake,
             vmap=vmap,
             definition=definition,
             sharding=sharding.elementwise,
-            fusion=slower,
+            fusion=Fusion(definition, on_cpu=False),
         ),
         op,
     )
@@ -96,7 +94,7 @@ def register_curve(
             vmap=batching.fused_backward_rule(backward_op),
             definition=gradients,
             sharding=sharding.fused_backward,
-            fusion=slower,
+            fusion=Fusion(gradients, on_cpu=False),
         ),
         backward_op,
     )

@@ -53,6 +53,8 @@ def empty_result(
     shape: Shape, operands: Sequence[Tensor], dtype: torch.dtype, device: torch.device
 ) -> Tensor:
     first = operands[0]
+    if device.type in ("lazy", "xla"):  # which have no strides
+        return torch.empty(shape, dtype=dtype, device=device)
     if all(_equal(operand.shape, shape) for operand in operands):
         for memory_format in (torch.contiguous_format, torch.channels_last):
             if all(is_contiguous(operand, memory_format=memory_format) for operand in operands):

@@ -1,4 +1,4 @@
-"""Python numbers as tensor arguments."""
+"""Numbers as arguments, which must mean the same in eager mode, compiled and exported."""
 
 from typing import Any
 
@@ -8,27 +8,57 @@ from torch import Tensor
 
 from .._compat import is_exporting
 
+SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
-def recompiles_on_numbers() -> bool:
-    """Whether a number passed to an operator here would cost a compile for each new value."""
-    return torch.compiler.is_dynamo_compiling() and not is_exporting()
+
+def _is_numpy(number: Any) -> bool:
+    # Dynamo turns NumPy's scalars into 0-dim arrays.
+    return isinstance(number, (np.generic, np.ndarray)) and number.ndim == 0
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, (int, float, complex, *SYMBOLIC)) or _is_numpy(value)
+
+
+def needs_tensor(number: Any) -> bool:
+    """Whether passing it as a number would cost a compile for each value, or keep the first."""
+    return torch.compiler.is_dynamo_compiling() and (not is_exporting() or _is_numpy(number))
 
 
 def plain(number: Any) -> Any:
     """torch.ops refuses most of NumPy's scalars, which torch's functions take."""
-    return number.item() if isinstance(number, np.generic) else number
+    return number.item() if _is_numpy(number) else number
 
 
-def as_tensor(number: complex, dtype: torch.dtype = torch.float64) -> Tensor:
+def kind_of(number: Any) -> complex:
+    """A Python number of the same kind, for working out dtypes."""
+    if _is_numpy(number):
+        dtype = torch.as_tensor(number).dtype
+        return (
+            0j
+            if dtype.is_complex
+            else 0.0
+            if dtype.is_floating_point
+            else dtype != torch.bool and 0
+        )
+    if isinstance(number, SYMBOLIC):
+        return 0.0 if isinstance(number, torch.SymFloat) else isinstance(number, torch.SymInt) and 0
+    return number
+
+
+def as_tensor(number: Any, dtype: torch.dtype = torch.float64) -> Tensor:
     """A 0-dim tensor on the CPU, which goes with tensors on any device."""
-    if isinstance(number, complex):
+    if isinstance(kind_of(number), complex):
         dtype = torch.promote_types(dtype, torch.complex64)
-    elif recompiles_on_numbers():
-        # Dynamo keeps a float symbolic in arithmetic, but not as a factory's argument.
-        return (torch.ones((), dtype=torch.float64, device="cpu") * number).to(dtype)
+    if needs_tensor(number):
+        if _is_numpy(number):
+            return torch.as_tensor(number, device="cpu").to(dtype)
+        if isinstance(number, float):
+            # Dynamo keeps a float symbolic in arithmetic, but not as a factory's argument.
+            return (torch.ones((), dtype=torch.float64, device="cpu") * number).to(dtype)
     # The first is slow, but the ONNX exporter rounds the second's number to float32.
     make: Any = torch.tensor if is_exporting() else torch.scalar_tensor
-    return make(number, dtype=dtype, device="cpu")
+    return make(plain(number), dtype=dtype, device="cpu")
 
 
 def as_parameter(value: Any) -> Any:

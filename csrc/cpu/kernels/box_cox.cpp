@@ -9,48 +9,70 @@ namespace {
 enum { kSelf, kLambda, kShift, kOut };
 enum { kGrad = kOut, kGradSelf, kGradLambda, kGradShift };
 
-// Calls f(lanes, point), where point() reads the formulas' arguments.
-template <class F>
-void for_each_point(const Loop& loop, F f) {
-  const double eps = parameters_of<BoxCoxParameters>(loop).eps;
-  for_each_vector(loop, [eps, f]<class V>(Lanes<V> lanes) MYOPS_INLINE_LAMBDA {
-    f(lanes, [&]() MYOPS_INLINE_LAMBDA {
-      return BoxCoxPoint<V>{lanes[kSelf], lanes.parameter(kLambda), lanes.parameter(kShift),
-                            typename V::Scalar(eps)};
-    });
-  });
-}
+// Reads the formulas' arguments.
+class Points {
+ public:
+  explicit Points(const Loop& loop) : eps_(parameters_of<BoxCoxParameters>(loop).eps) {}
 
-template <class Formula>
-void forward(const Loop& loop) {
-  for_each_point(loop, [](auto lanes, auto point)
-                           MYOPS_INLINE_LAMBDA { lanes.store(kOut, evaluate<Formula>(point)[0]); });
+  template <class V>
+  MYOPS_INLINE BoxCoxPoint<V> at(Lanes<V> lanes) const {
+    return {lanes[kSelf], lanes.parameter(kLambda), lanes.parameter(kShift),
+            typename V::Scalar(eps_)};
+  }
+
+  template <class Formula, class V, class... Begun>
+  MYOPS_INLINE auto evaluate_at(Lanes<V> lanes, Begun... begun) const {
+    return evaluate<Formula>([&]() MYOPS_INLINE_LAMBDA { return at(lanes); }, begun...);
+  }
+
+ private:
+  double eps_;
+};
+
+// Calls f(points, lanes, base), where base is the lanes' FastLog.
+template <class F>
+void for_each_base(const Loop& loop, F f) {
+  const Points points(loop);
+  const auto run = [&](auto is_shifted) {
+    for_each_vector(
+        loop,
+        [=]<class V>(Lanes<V> lanes) MYOPS_INLINE_LAMBDA {
+          return is_shifted ? FastLog<V>::at(points.at(lanes))
+                            : FastLog<V>::unshifted(points.at(lanes));
+        },
+        [=](auto lanes, auto base) MYOPS_INLINE_LAMBDA { f(points, lanes, base); });
+  };
+  parameters_of<BoxCoxParameters>(loop).has_shift ? run(std::true_type()) : run(std::false_type());
 }
 
 }  // namespace
 
 MYOPS_KERNEL(box_cox) {
-  forward<BoxCox>(loop);
-}
-
-MYOPS_KERNEL(inv_box_cox) {
-  forward<InvBoxCox>(loop);
+  for_each_base(loop, [](Points points, auto lanes, auto base) MYOPS_INLINE_LAMBDA {
+    lanes.store(kOut, points.evaluate_at<BoxCox>(lanes, base)[0]);
+  });
 }
 
 MYOPS_KERNEL(box_cox_backward) {
-  for_each_point(loop, []<class V>(Lanes<V> lanes, auto point) MYOPS_INLINE_LAMBDA {
-    auto [by_t, by_lambda] = evaluate<BoxCoxPartials>(point);
+  for_each_base(loop, []<class V>(Points points, Lanes<V> lanes, auto base) MYOPS_INLINE_LAMBDA {
+    auto [by_t, by_lambda] = points.evaluate_at<BoxCoxPartials>(lanes, base);
     V grad = lanes[kGrad];
-    V grad_t = chain(where(is_clamped(point()), V(0), grad), by_t);
+    V grad_t = chain(where(is_clamped(points.at(lanes)), V(0), grad), by_t);
     lanes.emit(kGradSelf, grad_t);
     lanes.emit(kGradShift, grad_t);
     lanes.emit(kGradLambda, chain(grad, by_lambda));
   });
 }
 
+MYOPS_KERNEL(inv_box_cox) {
+  for_each_vector(loop, [points = Points(loop)](auto lanes) MYOPS_INLINE_LAMBDA {
+    lanes.store(kOut, points.evaluate_at<InvBoxCox>(lanes)[0]);
+  });
+}
+
 MYOPS_KERNEL(inv_box_cox_backward) {
-  for_each_point(loop, []<class V>(Lanes<V> lanes, auto point) MYOPS_INLINE_LAMBDA {
-    auto [by_self, by_lambda, by_shift] = evaluate<InvBoxCoxPartials>(point);
+  for_each_vector(loop, [points = Points(loop)]<class V>(Lanes<V> lanes) MYOPS_INLINE_LAMBDA {
+    auto [by_self, by_lambda, by_shift] = points.evaluate_at<InvBoxCoxPartials>(lanes);
     V grad = lanes[kGrad];
     lanes.emit(kGradSelf, chain(grad, by_self));
     lanes.emit(kGradLambda, chain(grad, by_lambda));

@@ -1,6 +1,8 @@
 // Both layers, in both directions, and their gradients.
 #include "math/layer.h"
 
+#include <cmath>
+
 #include "cpu/loops/vectors.h"
 #include "parameters.h"
 
@@ -11,15 +13,23 @@ enum { kSelf, kLambda, kOffset, kScale, kShift, kFloor, kMean, kStd, kLow, kHigh
 enum { kNonnegative = kSpan + 1, kOut };
 enum { kGrad = kOut, kGradSelf, kGradLambda };
 
-template <class Formula, class V>
-MYOPS_INLINE auto evaluate_at(Lanes<V> lanes) {
-  return evaluate<Formula>([&]() MYOPS_INLINE_LAMBDA {
-    const auto state = [&](int k) MYOPS_INLINE_LAMBDA { return lanes.parameter(k); };
-    return LayerPoint<V>{lanes[kSelf],  state(kLambda), state(kOffset), state(kScale),
-                         state(kShift), state(kFloor),  state(kMean),   state(kStd),
-                         state(kLow),   state(kHigh),   state(kSpan)};
-  });
+template <class V>
+MYOPS_INLINE LayerPoint<V> point_at(Lanes<V> lanes) {
+  const auto state = [&](int k) MYOPS_INLINE_LAMBDA { return lanes.parameter(k); };
+  return {lanes[kSelf], state(kLambda), state(kOffset), state(kScale), state(kShift), state(kFloor),
+          state(kMean), state(kStd),    state(kLow),    state(kHigh),  state(kSpan)};
 }
+
+template <class Formula, class V, class... Begun>
+MYOPS_INLINE auto evaluate_at(Lanes<V> lanes, Begun... begun) {
+  return evaluate<Formula>([&]() MYOPS_INLINE_LAMBDA { return point_at(lanes); }, begun...);
+}
+
+template <class Curve>
+constexpr auto kBase = [](auto lanes) MYOPS_INLINE_LAMBDA {
+  auto p = point_at(lanes);
+  return Layer<Curve>::base(p, p.self - p.offset);
+};
 
 // With tails the inverse is finite, and not negative for a feature that never was.
 template <class V>
@@ -36,10 +46,11 @@ void values(const Loop& loop, LayerParameters given) {
       lanes.store(kOut, within_domain(lanes, x, V(given.greatest)));
     });
   } else {
-    for_each_vector(loop, [given]<class V>(Lanes<V> lanes) MYOPS_INLINE_LAMBDA {
-      V y = evaluate_at<LayerForward<Curve>>(lanes)[0], x = lanes.parameter(kSelf);
-      lanes.store(kOut, where(x == x, y, V(given.missing)));
-    });
+    for_each_vector(
+        loop, kBase<Curve>, [given]<class V>(Lanes<V> lanes, auto base) MYOPS_INLINE_LAMBDA {
+          V y = evaluate_at<LayerForward<Curve>>(lanes, base)[0], x = lanes.parameter(kSelf);
+          lanes.store(kOut, std::isnan(given.missing) ? y : where(x == x, y, V(given.missing)));
+        });
   }
 }
 
@@ -59,11 +70,12 @@ void gradients(const Loop& loop, LayerParameters given) {
       emit_gradients(lanes, (kept < x) | (kept > x), by_self, by_lambda);
     });
   } else {
-    for_each_vector(loop, [given]<class V>(Lanes<V> lanes) MYOPS_INLINE_LAMBDA {
-      auto [by_self, by_lambda] = evaluate_at<LayerForwardPartials<Curve>>(lanes);
-      V x = lanes.parameter(kSelf), missing = given.missing;
-      emit_gradients(lanes, (x != x) & (missing == missing), by_self, by_lambda);
-    });
+    for_each_vector(
+        loop, kBase<Curve>, [given]<class V>(Lanes<V> lanes, auto base) MYOPS_INLINE_LAMBDA {
+          auto [by_self, by_lambda] = evaluate_at<LayerForwardPartials<Curve>>(lanes, base);
+          V x = lanes.parameter(kSelf), missing = given.missing;
+          emit_gradients(lanes, (x != x) & (missing == missing), by_self, by_lambda);
+        });
   }
 }
 

@@ -10,7 +10,7 @@ enum { kSelf, kLambda, kShift, kCenter, kFirstSum };
 using V = Vec<double, kWays>;
 
 template <class F>
-void sum_moments(const Loop& loop, F point_of) {
+void sum_strip(const Loop& loop, F point_of) {
   for_each_vector_of<V>(loop, [point_of](Lanes<V> lanes) MYOPS_INLINE_LAMBDA {
     auto terms =
         Moments::terms(evaluate<Moments>([&]() MYOPS_INLINE_LAMBDA { return point_of(lanes); }));
@@ -19,6 +19,15 @@ void sum_moments(const Loop& loop, F point_of) {
       lanes.emit(kFirstSum + i, terms[i]);
     }
   });
+}
+
+// A wide table goes in strips of columns, whose sums stay in L1 from row to row.
+template <class F>
+void sum_moments(const Loop& loop, F point_of) {
+  constexpr int64_t kColumns = 256;
+  const bool is_wide = loop.ndim == 2 && loop.operands[kFirstSum].strides[0] != 0;
+  for_each_strip(loop, is_wide ? kColumns : loop.sizes[0],
+                 [&](const Loop& strip) { sum_strip(strip, point_of); });
 }
 
 }  // namespace

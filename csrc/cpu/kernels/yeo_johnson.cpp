@@ -9,46 +9,44 @@ namespace {
 enum { kSelf, kLambda, kOut };
 enum { kGrad = kOut, kGradSelf, kGradLambda };
 
-template <class Formula, class V>
-MYOPS_INLINE auto evaluate_at(Lanes<V> lanes) {
-  return evaluate<Formula>([&]() MYOPS_INLINE_LAMBDA {
-    return yeo_johnson_point(lanes[kSelf], lanes.parameter(kLambda));
-  });
+template <class V>
+MYOPS_INLINE auto point_at(Lanes<V> lanes) {
+  return yeo_johnson_point(lanes[kSelf], lanes.parameter(kLambda));
 }
+
+constexpr auto kBase = []<class V>(Lanes<V> lanes)
+                           MYOPS_INLINE_LAMBDA { return FastLog<V>::at(point_at(lanes)); };
 
 template <class Formula>
-void forward(const Loop& loop) {
-  for_each_vector(loop, [](auto lanes) MYOPS_INLINE_LAMBDA {
-    lanes.store(kOut, with_sign_of(lanes.parameter(kSelf), evaluate_at<Formula>(lanes)[0]));
-  });
-}
+constexpr auto kValues = [](auto lanes, auto... base) MYOPS_INLINE_LAMBDA {
+  auto [size] = evaluate<Formula>([&]() MYOPS_INLINE_LAMBDA { return point_at(lanes); }, base...);
+  lanes.store(kOut, with_sign_of(lanes.parameter(kSelf), size));
+};
 
 template <class Partials>
-void backward(const Loop& loop) {
-  for_each_vector(loop, [](auto lanes) MYOPS_INLINE_LAMBDA {
-    auto partials = evaluate_at<Partials>(lanes);
-    auto grad = lanes[kGrad];
-    lanes.emit(kGradSelf, chain(grad, partials[0]));
-    lanes.emit(kGradLambda, chain(grad, partials[1]));
-  });
-}
+constexpr auto kGradients = [](auto lanes, auto... base) MYOPS_INLINE_LAMBDA {
+  auto by = evaluate<Partials>([&]() MYOPS_INLINE_LAMBDA { return point_at(lanes); }, base...);
+  auto grad = lanes[kGrad];
+  lanes.emit(kGradSelf, chain(grad, by[0]));
+  lanes.emit(kGradLambda, chain(grad, by[1]));
+};
 
 }  // namespace
 
 MYOPS_KERNEL(yeo_johnson) {
-  forward<BoxCox>(loop);
-}
-
-MYOPS_KERNEL(inv_yeo_johnson) {
-  forward<InvBoxCox>(loop);
+  for_each_vector(loop, kBase, kValues<BoxCox>);
 }
 
 MYOPS_KERNEL(yeo_johnson_backward) {
-  backward<BoxCoxPartials>(loop);
+  for_each_vector(loop, kBase, kGradients<BoxCoxPartials>);
+}
+
+MYOPS_KERNEL(inv_yeo_johnson) {
+  for_each_vector(loop, kValues<InvBoxCox>);
 }
 
 MYOPS_KERNEL(inv_yeo_johnson_backward) {
-  backward<InvBoxCoxPartials>(loop);
+  for_each_vector(loop, kGradients<InvBoxCoxPartials>);
 }
 
 }  // namespace myops

@@ -1,9 +1,21 @@
 #include "memory.h"
 
+#include <ATen/EmptyTensor.h>
 #include <c10/util/env.h>
 #include <sys/mman.h>
 
 namespace myops {
+
+void check_storage(const at::TensorBase& tensor) {
+  const size_t held = tensor.storage().nbytes();
+  const size_t needed =
+      tensor.is_contiguous()
+          ? (tensor.storage_offset() + tensor.numel()) * tensor.itemsize()
+          : at::detail::computeStorageNbytes(tensor.sizes(), tensor.strides(), tensor.itemsize(),
+                                             tensor.storage_offset());
+  TORCH_CHECK(needed <= held || tensor.numel() == 0, "a tensor needs ", needed,
+              " bytes, but its storage holds ", held, "; it has been freed or resized");
+}
 
 void advise_huge_pages([[maybe_unused]] const at::TensorBase& fresh) {
 #ifdef MADV_HUGEPAGE

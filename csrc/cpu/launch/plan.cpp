@@ -2,6 +2,7 @@
 
 #include <ATen/EmptyTensor.h>
 #include <ATen/TensorIterator.h>
+#include <ATen/ops/from_blob.h>
 #include <torch/csrc/stable/ops.h>
 
 #include "memory.h"
@@ -79,6 +80,10 @@ at::TensorIterator iterate(const TensorRefs& tensors, std::optional<at::ScalarTy
 
 }  // namespace
 
+at::Tensor logical_index(at::IntArrayRef shape) {
+  return at::from_blob(reinterpret_cast<void*>(kIndexOrigin), shape, at::kByte);
+}
+
 Plan::Plan(at::ArrayRef<Input> inputs, at::ScalarType dtype) {
   const TensorRefs tensors = tensors_of({}, inputs);
   if (const int64_t width = table_width(tensors)) {
@@ -134,11 +139,17 @@ void Plan::add_operands(at::ArrayRef<Input> inputs, StridesOf strides_of) {
                     static_cast<uint8_t>(c10::elementSize(dtype)), role};
   };
   const auto set_tensor = [&](size_t k, const at::Tensor& tensor, Role role) {
+    if (role != Role::Index) {
+      check_storage(tensor);
+    }
     // Only a write may ask for mutable data, which makes a copy-on-write tensor copy.
-    set(k, role == Role::Read ? tensor.const_data_ptr() : tensor.mutable_data_ptr(),
+    set(k,
+        role == Role::Read || role == Role::Index ? tensor.const_data_ptr()
+                                                  : tensor.mutable_data_ptr(),
         tensor.scalar_type(), role);
     std::copy_n(strides_of(tensor, position++).begin(), ndim, strides_.begin() + k * ndim);
   };
+  // The outputs first: that copy moves the data, and an input may be a view of the same.
   for (size_t k = inputs.size(); const at::Tensor& output : outputs_) {
     if (output.defined()) {
       set_tensor(k++, output, output.numel() == numel_ ? Role::Write : Role::Sum);
@@ -148,7 +159,7 @@ void Plan::add_operands(at::ArrayRef<Input> inputs, StridesOf strides_of) {
   }
   for (size_t k = 0; const Input& input : inputs) {
     if (input.tensor) {
-      set_tensor(k++, *input.tensor, Role::Read);
+      set_tensor(k++, *input.tensor, input.role);
     } else {
       set(k++, input.number, input.dtype, Role::Read);
     }
@@ -246,9 +257,14 @@ void Plan::run_with_sums(const Task& task) {
   for (int k = first; k < std::ssize(operands_); ++k) {
     if (is_sum(k)) {
       Operand& operand = operands_[k];
-      sums[k] = at::detail::empty_cpu({is_shared(k) ? chunks : 1, outputs_[k - first].numel()},
-                                      at::kDouble);
-      sums[k].zero_();
+      const at::Tensor& output = outputs_[k - first];
+      const int64_t copies = is_shared(k) ? chunks : 1;
+      if (copies == 1 && operand.dtype == at::kDouble) {
+        std::fill_n(reinterpret_cast<double*>(operand.data), output.numel(), 0);
+        continue;
+      }
+      sums[k] = at::detail::empty_cpu({copies, output.numel()}, at::kDouble);
+      std::fill_n(sums[k].data_ptr<double>(), sums[k].numel(), 0);
       for (int dim = 0; dim < ndim; ++dim) {
         strides_[k * ndim + dim] = strides_[k * ndim + dim] / operand.itemsize * sizeof(double);
       }
@@ -260,13 +276,14 @@ void Plan::run_with_sums(const Task& task) {
     for (int64_t chunk = begin; chunk < end; ++chunk) {
       Loop part = loop(task);
       for (int k = first; k < part.count; ++k) {
-        part.operands[k].data += is_shared(k) ? chunk * sums[k].size(1) * sizeof(double) : 0;
+        part.operands[k].data +=
+            is_shared(k) ? chunk * outputs_[k - first].numel() * sizeof(double) : 0;
       }
       run_slices(task, part, slices_ * chunk / chunks, slices_ * (chunk + 1) / chunks);
     }
   });
   for (int k = first; k < std::ssize(operands_); ++k) {
-    if (is_sum(k)) {
+    if (sums[k].defined()) {
       // Not Tensor::sum, whose order of additions can follow the thread count.
       const int64_t size = sums[k].size(1);
       double* total = sums[k].data_ptr<double>();

@@ -20,13 +20,17 @@ struct Task {
 
 // A tensor, or a number that every element shares. It must outlive the plan.
 struct Input {
-  Input(const at::Tensor& tensor) : tensor(&tensor) {}
+  Input(const at::Tensor& tensor, Role role = Role::Read) : tensor(&tensor), role(role) {}
   Input(const void* number, at::ScalarType dtype) : number(number), dtype(dtype) {}
 
   const at::Tensor* tensor = nullptr;
   const void* number = nullptr;
   at::ScalarType dtype = at::ScalarType::Undefined;
+  Role role = Role::Read;
 };
+
+// The tensor for an input of Role::Index. It has no memory, so nothing else may touch it.
+at::Tensor logical_index(at::IntArrayRef shape);
 
 class Plan {
  public:

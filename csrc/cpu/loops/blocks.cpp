@@ -14,10 +14,13 @@ constexpr int64_t kBlockBytes = 4096;  // for each operand
 // Room for a last group that overhangs the block. The extra cache line keeps the buffers from
 // competing for the same sets of L1.
 constexpr int64_t kSlackBytes = kMaxGroup * sizeof(double) + 64;
+// Unused lanes hold NaNs, which no formula takes to its slow path.
+constexpr int kPadding = 0xff;
 constexpr int64_t kLongRow = 256;  // elements enough to repay the cost of starting a block
 
 int itemsize_of(ScalarType dtype, const Operand& operand) {
   switch (dtype) {
+    case ScalarType::UInt32:
     case ScalarType::Float:
       return 4;
     case ScalarType::Double:
@@ -68,6 +71,11 @@ class Stage {
 
   int itemsize() const { return itemsize_; }
 
+  bool has_plain_rows() const {
+    return !operand_->data ||
+           (operand_->strides[0] == operand_->itemsize && operand_->dtype == dtype_);
+  }
+
   // Returns whether the operand needs no staging.
   bool plan(const Loop& loop, const Block& block) {
     dense_ = true;
@@ -84,9 +92,13 @@ class Stage {
     if (direct_) {
       return at;
     }
+    if (operand_->role == Role::Index) {
+      write_indices(reinterpret_cast<uint32_t*>(buffer_), {at, operand_->strides}, box);
+      return buffer_;
+    }
     if (operand_->role == Role::Read && (at != held_ || count > held_count_)) {
       load(at, box, count);
-      std::memset(buffer_ + count * itemsize_, 0, kSlackBytes);
+      std::memset(buffer_ + count * itemsize_, kPadding, kSlackBytes);
     } else if (operand_->role == Role::Sum && (at != held_ || count != held_count_)) {
       flush(box);
       std::memset(buffer_, 0, count * itemsize_ + kSlackBytes);
@@ -111,7 +123,7 @@ class Stage {
       return array ? array + offset * itemsize_ : nullptr;
     }
     if (operand_->role != Role::Write) {
-      std::memset(buffer_, 0, group * itemsize_);
+      std::memset(buffer_, kPadding, group * itemsize_);
       std::memcpy(buffer_, array + offset * itemsize_, count * itemsize_);
     }
     return buffer_;
@@ -189,6 +201,13 @@ void for_each_block(const Loop& loop, Dtypes dtypes, int64_t group,
   for (int k = 0; k < loop.count; ++k) {
     stages[k].set_up(loop.operands[k], k < std::ssize(dtypes) ? dtypes.begin()[k] : loop.compute);
     widest = std::max(widest, stages[k].itemsize());
+  }
+  // Long rows that need no buffer and no tail go as they are. Joining them would only fill L1 with
+  // copies of the broadcast operands.
+  if (const int64_t width = loop.sizes[0];
+      width >= kLongRow && width % group == 0 &&
+      std::all_of(stages, stages + loop.count, [](auto& s) { return s.has_plain_rows(); })) {
+    return for_each_index(loop, 1, [&](const Pointers& row) { body(row, width); });
   }
   Block block(loop, kBlockBytes / widest, group);
   bool all_direct = true;

@@ -9,6 +9,12 @@ namespace {
 using ComplexFloat = std::complex<float>;
 using ComplexDouble = std::complex<double>;
 
+// A bool, which may hold any byte.
+struct Flag {
+  uint8_t byte;
+  operator int() const { return byte != 0; }
+};
+
 template <class T>
 constexpr bool kIsShort = std::is_same_v<T, Half> || std::is_same_v<T, BFloat16>;
 
@@ -25,7 +31,7 @@ void convert_as(char* target, const char* source, int64_t count) {
       V::load<From>(source, i).template store<To>(target, i);
     }
   }
-  using Value = std::conditional_t<kIsShort<From>, float, From>;
+  using Value = std::conditional_t<kIsShort<From> || std::is_same_v<From, Flag>, float, From>;
   for (; i < count; ++i) {
     reinterpret_cast<To*>(target)[i] = To(Value(reinterpret_cast<const From*>(source)[i]));
   }
@@ -42,7 +48,7 @@ void convert_to(char* target, const char* source, ScalarType from, int64_t count
   };
   switch (from) {
       // clang-format off
-    case ScalarType::Bool:
+    case ScalarType::Bool: return run(Flag());
     case ScalarType::Byte: return run(uint8_t());
     case ScalarType::Char: return run(int8_t());
     case ScalarType::Short: return run(int16_t());

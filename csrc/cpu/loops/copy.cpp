@@ -236,6 +236,29 @@ void copy(View target, View source, Box box, int itemsize) {
   }
 }
 
+uint32_t* write_indices(uint32_t* target, View source, Box box) {
+  if (box.ndim > 1) {
+    for_each_slice(source, source, box, [&](View slice, View, Box inner) {
+      target = write_indices(target, slice, inner);
+    });
+    return target;
+  }
+  constexpr uint32_t kFold =
+      0x9e3779b9;  // 2^32 over the golden ratio, whose multiples spread evenly
+  const uint64_t first = uintptr_t(source.data) - kIndexOrigin, step = source.strides[0];
+  const int count = box.sizes[0];
+  if (first + count * step <= UINT32_MAX) {  // this loop is vectorized
+    for (uint32_t i = 0, index = first; i < uint32_t(count); ++i, index += uint32_t(step)) {
+      target[i] = index;
+    }
+  } else {
+    for (uint64_t i = 0, index = first; i < uint64_t(count); ++i, index += step) {
+      target[i] = index + (index >> 32) * kFold;
+    }
+  }
+  return target + count;
+}
+
 void accumulate(View target, View source, Box box) {
   if (box.ndim > 2) {
     return for_each_slice(target, source, box, accumulate);

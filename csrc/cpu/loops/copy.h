@@ -21,6 +21,9 @@ void copy(View target, View source, Box box, int itemsize);
 // Adds a box of doubles to a target that may be broadcast.
 void accumulate(View target, View source, Box box);
 
+// Lists the positions of a box of Role::Index, and returns the end of the list.
+uint32_t* write_indices(uint32_t* target, View source, Box box);
+
 // Converts `count` adjacent elements to a floating or complex dtype.
 void convert(char* target, ScalarType to, const char* source, ScalarType from, int64_t count);
 

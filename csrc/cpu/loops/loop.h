@@ -20,7 +20,13 @@ enum class Role : uint8_t {
   Read,
   Write,
   Sum,  // a float64 output that is broadcast: results are added to it
+  // Each element's position in row-major order, whatever the loop's order is. The kernel reads it
+  // as uint32, with the bits above those folded in.
+  Index,
 };
+
+// An operand of Role::Index is an imaginary array of bytes at this address.
+constexpr uintptr_t kIndexOrigin = 1;
 
 struct Operand {
   char* data = nullptr;              // null for an absent argument or an unwanted output

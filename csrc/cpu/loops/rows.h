@@ -2,6 +2,8 @@
 // the cost. Rows that hold a register or more are read in place; the rest goes to for_each_block.
 #pragma once
 
+#include <tuple>
+
 #include "blocks.h"
 #include "copy.h"
 #include "cpu/simd/vec.h"
@@ -24,6 +26,14 @@ class Ternary {
     if (loop.sizes[0] >= kLanes && !joins_rows(loop) && is_dense(0, A()) && is_dense(1, B()) &&
         (constant || is_dense(2, C())) && is_dense(3, A())) {
       return constant ? rows<true>(loop) : rows<false>(loop);
+    }
+    if constexpr (std::is_same_v<std::tuple<A, B, C>, std::tuple<T, T, T>>) {
+      // copy() is quick for every second element, but sparser ones would be fetched in turn.
+      const auto has_dtype = [](const Operand& o) { return o.dtype == kDtype<T>; };
+      if (loop.sizes[0] >= kLanes && loop.operands[0].strides[0] > 2 * int64_t(sizeof(T)) &&
+          std::all_of(&loop.operands[0], &loop.operands[4], has_dtype)) {
+        return sparse_rows(loop);
+      }
     }
     for_each_block(loop, {kDtype<A>, kDtype<B>, kDtype<C>, kDtype<A>}, kLanes,
                    [](const Pointers& at, int64_t count) {
@@ -63,6 +73,25 @@ class Ternary {
                       const T constant = Constant ? read(at[2], dtype) : 0;
                       row<Constant>(at[0], at[1], at[2], constant, at[3], count);
                     });
+  }
+
+  static void sparse_rows(const Loop& loop) {
+    using V = Vec<T, 1>;
+    const auto step = [&](int k) { return loop.operands[k].strides[0]; };
+    const std::array steps = {step(0), step(1), step(2), step(3)};
+    for_each_row<4>(loop, [steps, last = loop.sizes[0] - kLanes](const Row<4>& row) {
+      const auto at = [&](int64_t i) MYOPS_INLINE_LAMBDA {
+        const auto load = [&](int k) MYOPS_INLINE_LAMBDA {
+          return V::gather(row[k] + i * steps[k], steps[k]);
+        };
+        return f(load(0), load(1), load(2));
+      };
+      V tail = at(last);
+      for (int64_t i = 0; i < last; i += kLanes) {
+        at(i).scatter(row[3] + i * steps[3], steps[3]);
+      }
+      tail.scatter(row[3] + last * steps[3], steps[3]);
+    });
   }
 
   MYOPS_INLINE static T read(const char* data, ScalarType dtype) {

@@ -51,16 +51,47 @@ void for_each_vector_of(const Loop& loop, F f) {
   });
 }
 
-// Registers worked in step. More hide more latency, until they spill.
-constexpr int kWays = 4;
+// Calls second(lanes, first(lanes)), with `first` running some vectors ahead.
+template <class V, class First, class Second>
+void in_two_passes_of(const Loop& loop, First first, Second second) {
+  for_each_block(loop, {}, V::kSize, [&](const Pointers& given, int64_t count) {
+    const Pointers arrays = given;
+    const auto [begin, finish] = std::pair(first, second);
+    constexpr int64_t kElementsAhead = 256, kVectors = kElementsAhead / V::kSize;
+    std::invoke_result_t<First, Lanes<V>> begun[kVectors];
+    for (int64_t start = 0; start < count; start += kElementsAhead) {
+      const int64_t vectors = std::min(kVectors, (count - start) / V::kSize);
+      for (int64_t j = 0; j < vectors; ++j) {
+        begun[j] = begin(Lanes<V>(loop, arrays, start + j * V::kSize));
+      }
+      for (int64_t j = 0; j < vectors; ++j) {
+        finish(Lanes<V>(loop, arrays, start + j * V::kSize), begun[j]);
+      }
+    }
+  });
+}
 
-// The same in vectors of N registers of the compute dtype, which is float or double.
-template <int N = kWays, class F>
+// Registers worked in step. More hide more latency, until they spill.
+constexpr int kWays = isa::kHasFewRegisters ? 2 : 4;
+
+// for_each_vector_of in the compute dtype, which is float or double.
+template <class F>
 void for_each_vector(const Loop& loop, F f) {
   if (loop.compute == ScalarType::Double) {
-    for_each_vector_of<Vec<double, N>>(loop, f);
+    for_each_vector_of<Vec<double, kWays>>(loop, f);
   } else {
-    for_each_vector_of<Vec<float, N>>(loop, f);
+    for_each_vector_of<Vec<float, kWays>>(loop, f);
+  }
+}
+
+// The same for a formula in two halves. With a pass for each, fewer values are live at once, and
+// the chains are short enough for the processor to overlap them.
+template <class First, class Second>
+void for_each_vector(const Loop& loop, First first, Second second) {
+  if (loop.compute == ScalarType::Double) {
+    in_two_passes_of<Vec<double, kWays>>(loop, first, second);
+  } else {
+    in_two_passes_of<Vec<float, kWays>>(loop, first, second);
   }
 }
 

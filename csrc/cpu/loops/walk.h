@@ -40,6 +40,22 @@ void for_each_index(const Loop& loop, int first, F f) {
   } while (advance(loop, first, index, at));
 }
 
+// Calls f on parts of the loop, whose innermost dimension has at most `width` indices.
+template <class F>
+void for_each_strip(const Loop& loop, int64_t width, F f) {
+  int64_t sizes[kMaxDims];
+  std::copy_n(loop.sizes, loop.ndim, sizes);
+  Loop strip = loop;
+  strip.sizes = sizes;
+  for (int64_t start = 0; start < loop.sizes[0]; start += width) {
+    sizes[0] = std::min(width, loop.sizes[0] - start);
+    for (int k = 0; k < loop.count; ++k) {
+      strip.operands[k].data = loop.operands[k].data + start * loop.operands[k].strides[0];
+    }
+    f(strip);
+  }
+}
+
 // The start of a row, in a loop of Count operands.
 template <int Count>
 struct Row {

@@ -33,6 +33,9 @@ namespace myops::isa {
 
 constexpr int kBytes = MYOPS_BYTES;
 
+// AVX2 has 16 registers, where the other sets with a fused multiply-add have 32.
+constexpr bool kHasFewRegisters = kBytes == 32;
+
 template <class T, int Bytes>
 struct RegisterOf {
   typedef T type __attribute__((vector_size(Bytes)));
@@ -194,6 +197,20 @@ MYOPS_INLINE bool any(M mask) {
   return _mm_movemask_ps(F32(mask)) != 0;
 #else
   return (U64(mask)[0] | U64(mask)[1]) != 0;
+#endif
+}
+
+template <class R>
+MYOPS_INLINE bool any_not_finite(R a) {
+#if defined(MYOPS_AVX512)
+  constexpr int kNaNsAndInfinities = 0x99;
+  if constexpr (sizeof(a[0]) == 4) {
+    return _mm512_fpclass_ps_mask(a, kNaNsAndInfinities) != 0;
+  } else {
+    return _mm512_fpclass_pd_mask(a, kNaNsAndInfinities) != 0;
+  }
+#else
+  return any(a - a != 0);
 #endif
 }
 

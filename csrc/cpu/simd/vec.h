@@ -31,6 +31,11 @@ MYOPS_INLINE isa::HalfU16 round_to_bfloat16(isa::F32 value) {
   return isa::narrow(value == value ? rounded : isa::U32{} + kQuietNaN);
 }
 
+// For storing floats that a bfloat16 holds exactly, or quiet NaNs: they need no rounding.
+struct ExactBFloat16 {
+  uint16_t bits;
+};
+
 // A Vec<T, N> whose register i is make(i).
 template <class T, int N, class F>
 MYOPS_INLINE Vec<T, N> generate(F make) {
@@ -72,6 +77,7 @@ struct Vec {
   MYOPS_OPERATOR(T, /)
   MYOPS_OPERATOR(T, &)
   MYOPS_OPERATOR(T, |)
+  MYOPS_OPERATOR(T, ^)
   MYOPS_OPERATOR(Signed, <)
   MYOPS_OPERATOR(Signed, >)
   MYOPS_OPERATOR(Signed, ==)
@@ -131,7 +137,7 @@ struct Vec {
     for (int i = 1; i < N; ++i) {
       a.r[0] += a.r[i];
     }
-    return isa::any(a.r[0] - a.r[0] != 0);
+    return isa::any_not_finite(a.r[0]);
   }
 
   // Lane k of each register is value(k).
@@ -178,6 +184,29 @@ struct Vec {
     }
   }
 
+  // Elements that lie `step` bytes apart.
+  MYOPS_INLINE static Vec gather(const char* first, int64_t step)
+    requires(N == 1)
+  {
+    if (step == sizeof(T)) {
+      return load_cached(first, 0);
+    }
+    const auto lane = [&](int k) { return *reinterpret_cast<const T*>(first + k * step); };
+    return step == 0 ? Vec(lane(0)) : by_lane(lane);
+  }
+
+  MYOPS_INLINE void scatter(char* first, int64_t step) const
+    requires(N == 1)
+  {
+    if (step == sizeof(T)) {
+      return store_cached(first, 0);
+    }
+#pragma GCC unroll 16
+    for (int k = 0; k < kLanes; ++k) {
+      *reinterpret_cast<T*>(first + k * step) = r[0][k];
+    }
+  }
+
   // Adds to elements [index, index + kSize) of an array of double.
   MYOPS_INLINE void add_to(char* array, int64_t index) const {
     using Wide = Vec<double, N * sizeof(double) / sizeof(T)>;
@@ -212,6 +241,8 @@ struct Vec {
       return value;
     } else if constexpr (std::is_same_v<S, Half>) {
       return isa::to_half(value);
+    } else if constexpr (std::is_same_v<S, ExactBFloat16>) {
+      return isa::narrow(isa::U32(value) >> 16);
     } else {
       return round_to_bfloat16(value);
     }

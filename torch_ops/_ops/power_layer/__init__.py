@@ -1,12 +1,13 @@
 """`_power_layer`: all that nn.BoxCox and nn.YeoJohnson compute, in either direction."""
 
 import math
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from ..._support.arithmetic import is_same_shape, spread
 from ..._support.curves import compute_dtype, register_curve
 from ..._support.registry import register_expansion
 from .curves import BoxCoxCurve, Power, State, YeoJohnsonCurve, exact_power, short_power
@@ -23,13 +24,18 @@ def _result_dtype(self: Tensor, lambda1: Tensor, *_: Any) -> torch.dtype:
     return self.dtype if self.dtype.is_floating_point else lambda1.dtype
 
 
+def _of_one_shape(tensors: list[Tensor]) -> list[Tensor]:
+    whole = reduce(lambda a, b: a if is_same_shape(a, b) else a + b, tensors)
+    return [spread(tensor, whole) for tensor in tensors]
+
+
 class _Call:
     def __init__(self, self_: Tensor, *arguments: Any) -> None:
         *tensors, yeo_johnson, self.inverse, tails, self.nan = arguments
         result = _result_dtype(self_, *tensors)
         dtype = compute_dtype(self_, torch.promote_types(result, tensors[0].dtype))
         self.x, self.greatest = self_.to(dtype), torch.finfo(result).max
-        self.state = State(*torch.broadcast_tensors(*(t.to(dtype) for t in tensors)))
+        self.state = State(*_of_one_shape([tensor.to(dtype) for tensor in tensors]))
         self.layer = Layer((YeoJohnsonCurve if yeo_johnson else BoxCoxCurve)(self.state), tails)
 
     def within_domain(self, x: Tensor) -> Tensor:

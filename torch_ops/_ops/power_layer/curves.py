@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..._support.arithmetic import expm1, sign_where
+from ..._support.arithmetic import expm1, sign_where, spread
 
 _myops = torch.ops.myops
 
@@ -55,7 +55,7 @@ def short_power(s: Tensor, power: Tensor, shift: Tensor) -> Tensor:
 
 def _partials(s: Tensor, power: Tensor, shift: Tensor) -> tuple[Tensor, Tensor]:
     one, mask = s.new_ones(()), [True, True, False]
-    return _myops._box_cox_backward.default(one, s, power.expand_as(s), shift, 0.0, mask)[:2]
+    return _myops._box_cox_backward.default(one, s, spread(power, s), shift, 0.0, mask)[:2]
 
 
 def _root(f: Tensor, power: Tensor, shift: Tensor) -> Tensor:
@@ -122,7 +122,7 @@ class YeoJohnsonCurve:
         self.anchor = torch.where(s.offset == 0, s.scale - 1, s.offset.abs())
         self.log_t0 = exact_power(self.anchor, self.one * 0, self.one)
         reach = 0.7 * math.log(torch.finfo(s.scale.dtype).max)  # far beyond every knot
-        self.to_zero = (-self.power).clamp(max=reach / self.log_t0.detach())
+        self.to_zero = (-self.power).clamp(max=reach / self.log_t0.clamp(min=1e-9))
         self.at_zero = -exact_power(self.anchor, self.to_zero, self.one)
         self.log_factor = (self.to_zero * self.log_t0).clamp(min=-reach)
 

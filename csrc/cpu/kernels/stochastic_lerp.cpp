@@ -1,0 +1,48 @@
+#include "cpu/loops/rows.h"
+#include "math/lerp.h"
+#include "math/stochastic_rounding.h"
+#include "parameters.h"
+
+namespace myops {
+namespace {
+
+enum { kSelf, kEnd, kWeight, kIndex, kOut };
+
+template <class Short, class End>
+void run(const Loop& loop) {
+  using V = Vec<float, 4>;
+  const Dtypes dtypes = {kDtype<Short>, kDtype<End>, ScalarType::Float, ScalarType::UInt32,
+                         kDtype<Short>};
+  for_each_block(loop, dtypes, V::kSize, [&](const Pointers& given, int64_t count) {
+    // Local copies, which the stores cannot alias.
+    const Pointers at = given;
+    const auto [key0, key1] = parameters_of<StochasticParameters>(loop);
+    for (int64_t i = 0; i < count; i += V::kSize) {
+      auto random = random_16_bits(V::Bits::load_cached(at[kIndex], i), key0, key1);
+      V exact = Lerp()(V::load<Short>(at[kSelf], i), V::load<End>(at[kEnd], i),
+                       V::load_cached(at[kWeight], i));
+      if constexpr (std::is_same_v<Short, Half>) {
+        stochastic_half(exact, random).template store<Half>(at[kOut], i);
+      } else {
+        stochastic_bfloat16(exact, random).template store<ExactBFloat16>(at[kOut], i);
+      }
+    }
+  });
+}
+
+template <class Short>
+void run_by_end(const Loop& loop) {
+  (loop.operands[kEnd].dtype == kDtype<Short> ? run<Short, Short> : run<Short, float>)(loop);
+}
+
+}  // namespace
+
+MYOPS_KERNEL(stochastic_lerp) {
+  if (loop.operands[kOut].dtype == ScalarType::Half) {
+    run_by_end<Half>(loop);
+  } else {
+    run_by_end<BFloat16>(loop);
+  }
+}
+
+}  // namespace myops

@@ -1,0 +1,126 @@
+// lerp's derivatives, and the operator that computes its real gradients in one pass.
+#include <ATen/EmptyTensor.h>
+#include <ATen/ops/empty_like.h>
+#include <ATen/ops/scalar_tensor.h>
+
+#include "autograd/fused_backward.h"
+#include "cpu/kernels/parameters.h"
+#include "cpu/launch/memory.h"
+#include "lerp.h"
+
+namespace myops {
+namespace {
+
+const KernelRef kBackwardKernel("lerp_backward");
+constexpr FusedBackward kFused("_lerp_backward", 3);
+
+enum { kSelf, kEnd, kWeight };
+
+// The factors stay in float32 for 16-bit data: 1 - weight would lose a small weight.
+Tensor widened(const Tensor& tensor) {
+  return tensor.to(c10::promoteTypes(tensor.scalar_type(), at::kFloat));
+}
+
+// `vector` times the derivative by argument i, conjugated for reverse mode.
+Tensor product(const Tensor& vector, int i, const Arguments& arguments, bool conjugate) {
+  if (i != kWeight && !arguments[kWeight].isTensor()) {
+    const at::Scalar number = arguments[kWeight].toScalar();
+    const at::Scalar weight = conjugate && number.isComplex() ? number.conj() : number;
+    if (i == kEnd) {
+      return vector.mul(weight);
+    }
+    return vector.mul(weight.isComplex()    ? at::Scalar(1.0 - weight.toComplexDouble())
+                      : weight.isSymbolic() ? at::Scalar(c10::SymFloat(1) - weight.toSymFloat())
+                                            : at::Scalar(1 - weight.toDouble()));
+  }
+  const auto argument = [&](int k) { return widened(arguments[k].toTensor()); };
+  const Tensor factor = i == kWeight ? argument(kEnd).sub(argument(kSelf))
+                        : i == kEnd  ? argument(kWeight)
+                                     : argument(kWeight).neg().add(1);
+  return vector.mul(conjugate ? factor.conj() : factor);
+}
+
+Tensors backward(const Tensors& grads, const Arguments& arguments, Needs needs) {
+  const Tensor& grad = grads[0];
+  const c10::IValue& weight = arguments[kWeight];
+  if (grad.is_complex() || weight.isSymFloat() || weight.isSymInt()) {
+    Tensors result(3);
+    for (const int i : {kSelf, kEnd, kWeight}) {
+      result[i] = needs[i] ? product(grad, i, arguments, /*conjugate=*/true) : Tensor();
+    }
+    return result;
+  }
+  Arguments tensors;
+  for (const c10::IValue& argument : arguments) {
+    tensors.emplace_back(argument.isTensor() ? argument.toTensor()
+                         : argument.isNone() ? grad  // which nothing reads
+                                             : at::scalar_tensor(argument.toScalar(), at::kDouble));
+  }
+  return kFused(grad, tensors, needs);
+}
+
+Tensors jvp(const Tensors& tangents, const Arguments& arguments) {
+  Tensor sum;
+  for (const int i : {kSelf, kEnd, kWeight}) {
+    if (tangents[i].defined()) {
+      sum = plus(sum, product(widened(tangents[i]), i, arguments, /*conjugate=*/false));
+    }
+  }
+  return {sum};
+}
+
+// Only the weight's gradient reads the ends, and only theirs read the weight.
+std::tuple<Tensor, Tensor, Tensor> lerp_backward_cpu(const Tensor& grad, const Tensor& self,
+                                                     const Tensor& end, const Tensor& weight,
+                                                     std::array<bool, 3> mask) {
+  const Tensor* arguments[] = {&self, &end, &weight};
+  Tensor gradients[3];
+  for (const int i : {kSelf, kEnd, kWeight}) {
+    const Tensor& argument = *arguments[i];
+    TORCH_CHECK(is_float(grad.scalar_type()) &&
+                    (mask[i] ? is_float : is_real)(argument.scalar_type()) &&
+                    at::is_expandable_to(argument.sizes(), grad.sizes()),
+                "_lerp_backward: each argument must be real and broadcast to grad");
+    if (mask[i]) {
+      gradients[i] = argument.sizes() == grad.sizes()
+                         ? at::empty_like(grad, argument.scalar_type())
+                         : Tensor(at::detail::empty_cpu(argument.sizes(), argument.scalar_type()));
+      advise_huge_pages(gradients[i]);
+    }
+  }
+  const ScalarType compute = at::toOpMathType(grad.scalar_type());
+  LerpBackwardParameters parameters = {0};
+  const bool reads_weight = mask[kSelf] || mask[kEnd];
+  if (reads_weight && compute == at::kFloat && weight.dim() == 0 && weight.dtype() == at::kDouble) {
+    check_storage(weight);
+    const double exact = *weight.const_data_ptr<double>();
+    parameters.weight_error = std::abs(exact) < 2 ? exact - float(exact) : 0;
+  }
+  const auto input = [](const Tensor& tensor, bool is_read) {
+    return is_read ? Input(tensor) : Input(nullptr, at::kByte);
+  };
+  Plan({grad, input(self, mask[kWeight]), input(end, mask[kWeight]), input(weight, reads_weight)},
+       gradients)
+      .run({.kernel = kBackwardKernel, .compute = compute, .parameters = &parameters});
+  return {gradients[0], gradients[1], gradients[2]};
+}
+
+}  // namespace
+
+Derivatives lerp_derivatives() {
+  return {"MyopsLerpBackward",
+          {{kWeight}, {kWeight}, {kSelf, kEnd}},
+          backward,
+          jvp,
+          /*takes_stand_ins=*/true};
+}
+
+void define_lerp_derivatives(torch::Library& m) {
+  define(m, "_lerp_backward",
+         "(Tensor grad, Tensor self, Tensor end, Tensor weight, bool[3] output_mask) -> "
+         "(Tensor, Tensor, Tensor)");
+  m.impl("_lerp_backward", on_cpu(TORCH_FN(lerp_backward_cpu)));
+  m.impl("_lerp_backward", differentiable());
+}
+
+}  // namespace myops

@@ -1,0 +1,22 @@
+"""Support for `torch.fx.symbolic_trace`.
+
+Its proxies hide whether a value is a tensor, and which shape it has. A function that needs to know
+records a call to itself, as torch's own functions are recorded.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from torch.fx import Proxy
+
+
+def has_proxy(*values: Any) -> bool:
+    """Whether one of the values is a proxy, or is a list or tuple that holds one."""
+    for value in values:
+        if isinstance(value, Proxy) or (isinstance(value, (list, tuple)) and has_proxy(*value)):
+            return True
+    return False
+
+
+def record(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    return Proxy.__torch_function__(function, (), args, kwargs)
