@@ -18,7 +18,17 @@ import torch_ops
 
 from . import huge_pages, report
 from .cases import CASES
-from .harness import LIMIT, OURS, Case, check, sampler, silence, time_in_turn, use_threads
+from .harness import (
+    LIMIT,
+    OURS,
+    Case,
+    check,
+    peak_megabytes,
+    sampler,
+    silence,
+    time_in_turn,
+    use_threads,
+)
 
 
 def huge_page_sampler(case: Case, stack: ExitStack) -> Callable[[], float]:
@@ -33,8 +43,9 @@ def measure(case: Case, budget: float) -> dict[str, Any]:
     torch.compiler.reset()
     use_threads(case.threads)
     contest = case.make()
+    megabytes = peak_megabytes(contest.ours) if case.reports_memory else None
     errors = check(contest)
-    calls = {OURS: contest.ours, **contest.peers, LIMIT: contest.limit}
+    calls = {OURS: contest.ours, **contest.peers, **contest.baselines, LIMIT: contest.limit}
     samplers = {name: sampler(call) for name, call in calls.items() if call}
     with ExitStack() as stack:
         if case.huge_page_peer:
@@ -42,7 +53,13 @@ def measure(case: Case, budget: float) -> dict[str, Any]:
         contenders = time_in_turn(samplers, budget)
     for name, error in errors.items():
         contenders[name]["ulp"] = error
-    return {"case": case.name, "targets": case.targets, "contenders": contenders}
+    return {
+        "case": case.name,
+        "targets": case.targets,
+        "contenders": contenders,
+        "baselines": [*contest.baselines, LIMIT],
+        "megabytes": megabytes,
+    }
 
 
 def main() -> None:
@@ -72,7 +89,7 @@ def main() -> None:
     (options.output / "results.json").write_text(json.dumps(results, indent=1))
     (options.output / "results.md").write_text(report.table(results["cases"]))
     report.chart(results, options.output / "speedups.png")
-    print(f"\nWrote results.json, results.md and speedups.png to {options.output}")
+    print(f"\nWrote the results to {options.output}")
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ import time
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,8 @@ class Contest:
     limit: Call | None = None
     exact: np.ndarray | None = None  # the result's first rows, in extended precision
     tolerance: float = 1e-4
+    # Other calls of ours, which are timed for scale and are no peers.
+    baselines: dict[str, Call] = field(default_factory=dict)
 
 
 @dataclass
@@ -37,9 +40,10 @@ class Case:
     operator: str
     label: str
     make: Callable[[], Contest]
-    targets: dict[str, float] = field(default_factory=dict)  # the least speed-up over a peer
+    targets: dict[str, float] = field(default_factory=dict)  # the least speed-ups, by contender
     threads: int = 1
     huge_page_peer: bool = False
+    reports_memory: bool = False
 
     @property
     def name(self) -> str:
@@ -95,6 +99,18 @@ def check(contest: Contest) -> dict[str, float]:
             msg=f"{name}: {{}}".format,
         )
     return errors
+
+
+def peak_megabytes(call: Call) -> float:
+    """How far the call raises the resident memory."""
+
+    def peak() -> int:
+        return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before = peak()
+    call()
+    return (peak() - before) / 1e3
 
 
 def seconds_per_call(call: Call, repeats: int) -> float:

@@ -1,13 +1,16 @@
 """The peers, each made from a formula that is written once against an array module."""
 
-import importlib.util
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import jax
 import numpy as np
+import onnxruntime
 import torch
 from torch import Tensor
+
+import torch_ops
 
 from .harness import Call
 
@@ -35,10 +38,6 @@ def in_torch(function: Callable[..., Any], *arguments: Any) -> dict[str, Call]:
 
 
 def in_jax(formula: Formula, *tensors: Tensor) -> dict[str, Call]:
-    if not importlib.util.find_spec("jax"):
-        return {}
-    import jax
-
     jax.config.update("jax_enable_x64", True)
     function = jax.jit(partial(formula, jax.numpy))
     arrays = [jax.numpy.asarray(t.numpy()) for t in tensors]
@@ -46,11 +45,13 @@ def in_jax(formula: Formula, *tensors: Tensor) -> dict[str, Call]:
 
 
 def in_onnx_runtime(function: Callable[..., Tensor], *tensors: Tensor) -> dict[str, Call]:
-    if not importlib.util.find_spec("onnxruntime"):
-        return {}
-    import onnxruntime
-
-    program = torch.onnx.export(_Module(function).eval(), tensors, dynamo=True, verbose=False)
+    program = torch.onnx.export(
+        _Module(function).eval(),
+        tensors,
+        dynamo=True,
+        verbose=False,
+        custom_translation_table=torch_ops.onnx.translation_table(),
+    )
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()
     session = onnxruntime.InferenceSession(program.model_proto.SerializeToString(), options)
@@ -70,3 +71,19 @@ def everywhere(
         if all(t.is_contiguous() for t in tensors) and torch.get_num_threads() == 1:
             peers |= in_jax(formula, *tensors) | in_onnx_runtime(function, *tensors)
     return peers
+
+
+def training_step(
+    function: Callable[..., Tensor], leaves: list[Tensor], grad: Tensor
+) -> tuple[Tensor, ...]:
+    result = function(*leaves)
+    return result, *torch.autograd.grad(result, leaves, grad)
+
+
+def in_training(
+    function: Callable[..., Tensor], leaves: list[Tensor], grad: Tensor
+) -> dict[str, Call]:
+    return {
+        "eager": partial(training_step, function, leaves, grad),
+        "Inductor": partial(training_step, compiled(lambda *a: function(*a)), leaves, grad),
+    }

@@ -5,7 +5,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from .harness import LIMIT, OURS
+from .harness import OURS
 
 Result = dict[str, Any]
 
@@ -19,12 +19,15 @@ def duration(seconds: float) -> str:
 
 def speedups(result: Result) -> dict[str, float]:
     times = {name: entry["seconds"] for name, entry in result["contenders"].items()}
-    return {name: time / times[OURS] for name, time in times.items() if name not in (OURS, LIMIT)}
+    return {name: time / times[OURS] for name, time in times.items() if name != OURS}
+
+
+def peers(result: Result) -> dict[str, float]:
+    return {name: r for name, r in speedups(result).items() if name not in result["baselines"]}
 
 
 def fastest_peer(result: Result) -> tuple[str, float]:
-    others = {name: ratio for name, ratio in speedups(result).items() if name != "one thread"}
-    return min(others.items(), key=lambda item: item[1])
+    return min(peers(result).items(), key=lambda item: item[1])
 
 
 def text(result: Result) -> str:
@@ -36,23 +39,31 @@ def text(result: Result) -> str:
         if target := result["targets"].get(name):
             line += f"   target {target}x: {'met' if ratios[name] >= target else 'MISSED'}"
         lines.append(line.rstrip())
+    if result["megabytes"] is not None:
+        lines.append(f"  ours needs {result['megabytes']:.0f} MB")
     return "\n".join(lines)
 
 
 def table(results: list[Result]) -> str:
-    rows = [["Case", "Ours", "Limit", "Eager", "Inductor", "Fastest peer"], ["---"] * 6]
+    rows = [["Case", "Ours", "Eager", "Inductor", "Fastest peer", "Beside"], ["---"] * 6]
     for result in results:
-        entries, ratios = result["contenders"], speedups(result)
-        row = [result["case"]]
-        row += [duration(entries[n]["seconds"]) if n in entries else "" for n in (OURS, LIMIT)]
+        ratios = speedups(result)
+        row = [result["case"], duration(result["contenders"][OURS]["seconds"])]
         row += [f"{ratios[n]:.2f}x" if n in ratios else "" for n in ("eager", "Inductor")]
-        rows.append([*row, "{1:.2f}x {0}".format(*fastest_peer(result))])
-    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+        mark = "" if {"JAX", "ONNX Runtime"} <= set(ratios) else " †"
+        row += ["{1:.2f}x {0}".format(*fastest_peer(result)) + mark if peers(result) else ""]
+        rows.append(
+            [*row, ", ".join(f"{ratios[n]:.2f}x {n}" for n in result["baselines"] if n in ratios)]
+        )
+    text = "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    return f"{text}\n† JAX and ONNX Runtime sit out, so a faster peer may exist.\n"
 
 
 def chart(results: Result, path: Path) -> None:
-    """The cases that have a target, or all if none has."""
-    cases = [case for case in results["cases"] if case["targets"]] or results["cases"]
+    """The cases that have a peer and a target."""
+    cases = [case for case in results["cases"] if case["targets"] and peers(case)]
+    if not cases:
+        return
     figure = Figure((9, 1.2 + 0.27 * len(cases)), layout="constrained")
     axes = figure.subplots()
     names, best = [case["case"] for case in cases], [fastest_peer(case) for case in cases]

@@ -1,3 +1,4 @@
-from . import box_cox, broadcast_to, lerp, models, select
+from . import box_cox, broadcast_to, fits, layers, lerp, models, select
 
-CASES = [case for module in (box_cox, lerp, select, broadcast_to, models) for case in module.CASES]
+MODULES = box_cox, layers, fits, lerp, select, broadcast_to, models
+CASES = [case for module in MODULES for case in module.CASES]

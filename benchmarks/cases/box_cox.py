@@ -1,4 +1,4 @@
-"""The transform, its inverse and the fit."""
+"""The transforms and their inverses."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import scipy.special
 import torch
-from sklearn.preprocessing import PowerTransformer
 from torch import Tensor
 
 import torch_ops
@@ -18,14 +17,20 @@ from ..harness import Case, Contest, copy_limit
 EPS = 1e-6
 
 
-def formula(xp: Any, x: Any, lambda1: Any, lambda2: Any) -> Any:
-    u = xp.log(xp.clip(x + lambda2, EPS, None))
+def formula(xp: Any, x: Any, lambda1: Any, lambda2: Any = None) -> Any:
+    u = xp.log(xp.clip(x if lambda2 is None else x + lambda2, EPS, None))
     return xp.where(lambda1 == 0, u, xp.expm1(lambda1 * u) / lambda1)
 
 
 def inverse_formula(xp: Any, y: Any, lambda1: Any, lambda2: Any) -> Any:
     v = xp.where(lambda1 == 0, y, xp.log1p(xp.clip(lambda1 * y, -1, None)) / lambda1)
     return xp.clip(xp.exp(v), EPS, None) - lambda2
+
+
+def yeo_johnson_formula(xp: Any, x: Any, lambda1: Any) -> Any:
+    power, u = xp.where(x < 0, 2 - lambda1, lambda1), xp.log1p(xp.abs(x))
+    y = xp.where(power == 0, u, xp.expm1(power * u) / power)
+    return xp.where(x < 0, -y, y)
 
 
 def arguments(*shape: int, dtype: torch.dtype = torch.float32) -> list[Tensor]:
@@ -47,15 +52,18 @@ def forward(make: Callable[[], list[Tensor]], torch_only: bool = False) -> Conte
     if torch_only or short:
         others = peers.in_torch(partial(formula, torch), *tensors)
     else:
-        x, lambda1, lambda2 = (t.numpy() for t in tensors)
+        x, lambda1, *shift = (t.numpy() for t in tensors)
         others = peers.everywhere(formula, *tensors)
-        others["SciPy"] = lambda: scipy.special.boxcox(np.maximum(x + lambda2, EPS), lambda1)
+        others["SciPy"] = lambda: scipy.special.boxcox(np.maximum(sum(shift, x), EPS), lambda1)
     return Contest(
         partial(torch.ops.myops.box_cox, *tensors),
         others,
         copy_limit(tensors[0], tensors[0]),
         formula(np, *extended(tensors)),
         tolerance=0.1 if short else 1e-3,
+        baselines={"torch_ops.box_cox": partial(torch_ops.box_cox, *tensors)}
+        if len(tensors[0]) == 1
+        else {},
     )
 
 
@@ -98,11 +106,33 @@ def inverse(dtype: torch.dtype) -> Contest:
     return Contest(partial(torch_ops.inv_box_cox, *tensors), others, copy_limit(x, x), exact, 1e-3)
 
 
-def fit() -> Contest:
-    normal = 0.2 * torch.randn(100_000, 32, dtype=torch.float64)
-    table = torch_ops.inv_box_cox(normal, torch.linspace(-0.8, 0.8, 32)).numpy()
-    peer = {"scikit-learn": lambda: PowerTransformer("box-cox").fit(table).lambdas_}
-    return Contest(partial(torch_ops.fit_box_cox, table), peer)
+def inverse_training() -> Contest:
+    x, lambda1, _ = arguments(4096, 256)
+    # Away from 0, where the formula's gradient is NaN.
+    lambda1, lambda2, grad = lambda1 + 0.05 * (lambda1 >= 0) - 0.025, lambda1.abs(), x.sin()
+    y = torch_ops.box_cox(x.clamp_(0.05, 20), lambda1, lambda2)
+    leaves = [t.requires_grad_() for t in (y, lambda1, lambda2)]
+    forwards = partial(
+        peers.training_step, torch_ops.box_cox, [x.requires_grad_(), *leaves[1:]], grad
+    )
+    return Contest(
+        partial(peers.training_step, torch_ops.inv_box_cox, leaves, grad),
+        peers.in_training(partial(inverse_formula, torch), leaves, grad),
+        tolerance=0.03,
+        baselines={"box_cox": forwards},
+    )
+
+
+def yeo_johnson() -> Contest:
+    x, lambda1, _ = arguments(4096, 256)
+    tensors = [x * torch.randn_like(x).sign(), lambda1]
+    return Contest(
+        partial(torch.ops.myops.yeo_johnson, *tensors),
+        peers.everywhere(yeo_johnson_formula, *tensors),
+        copy_limit(x, x),
+        yeo_johnson_formula(np, *extended(tensors)),
+        tolerance=1e-3,
+    )
 
 
 def plain(
@@ -120,12 +150,15 @@ def two_threads() -> Contest:
         torch.set_num_threads(2)
         return result
 
-    contest.peers["one thread"] = on_one_thread
+    contest.baselines["one thread"] = on_one_thread
     return contest
 
 
 CASES = [
-    Case("box_cox", "[4096, 256]", plain(4096, 256), {"Inductor": 2.5, "eager": 10}),
+    Case("box_cox", "[4096, 256]", plain(4096, 256), {"Inductor": 2.8, "eager": 10}),
+    Case(
+        "box_cox", "no shift", partial(forward, lambda: arguments(4096, 256)[:2]), {"Inductor": 3}
+    ),
     Case("box_cox", "[65536, 13]", plain(65536, 13), {"Inductor": 2.5}),
     Case("box_cox", "[4096, 256]", two_threads, {"one thread": 1.6}, threads=2),
     Case("box_cox", "with backward", partial(training, 4096, 256), {"Inductor": 2}),
@@ -139,5 +172,6 @@ CASES = [
     Case("box_cox", "640 MB", plain(625_000, 256, torch_only=True)),
     Case("inv_box_cox", "[4096, 256]", partial(inverse, torch.float32), {"Inductor": 2}),
     Case("inv_box_cox", "float64", partial(inverse, torch.float64)),
-    Case("fit_box_cox", "[100000, 32]", fit, {"scikit-learn": 50}),
+    Case("inv_box_cox", "with backward", inverse_training, {"box_cox": 0.8}),
+    Case("yeo_johnson", "[4096, 256]", yeo_johnson, {"Inductor": 2.5}),
 ]

@@ -4,7 +4,7 @@ from typing import Any
 import torch
 
 from .. import peers
-from ..harness import Case, Contest
+from ..harness import LIMIT, Case, Contest
 
 
 def broadcast_to(given: list[int], shape: list[int]) -> Contest:
@@ -21,23 +21,18 @@ def broadcast_to(given: list[int], shape: list[int]) -> Contest:
     )
 
 
-def case(given: list[int], shape: list[int], target: float) -> Case:
-    return Case(
-        "broadcast_to",
-        f"{given} to {shape}",
-        partial(broadcast_to, given, shape),
-        {"eager": target},
-    )
+def case(given: list[int], shape: list[int]) -> Case:
+    label, make = f"{given} to {shape}", partial(broadcast_to, given, shape)
+    return Case("broadcast_to", label, make, {LIMIT: 0.7})
 
 
 CASES = [
-    case([13], [65536, 13], 3),
-    case([262144, 1], [262144, 4], 4),
+    case([13], [65536, 13]),
+    case([262144, 1], [262144, 4]),
     Case(
         "broadcast_to",
         "64 MB",
         partial(broadcast_to, [256], [62_500, 256]),
-        {"eager": 2.5},
         huge_page_peer=True,
     ),
     Case("broadcast_to", "640 MB", partial(broadcast_to, [256], [625_000, 256])),

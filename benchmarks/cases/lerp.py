@@ -6,8 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+import torch_ops
+
 from .. import peers
-from ..harness import Case, Contest, copy_limit
+from ..harness import LIMIT, Case, Contest, copy_limit
 
 myops = torch.ops.myops
 
@@ -30,6 +32,29 @@ def lerp(
         copy_limit(a, b, weight, a),
         tolerance=0.01 if dtype == torch.bfloat16 else 1e-6,
     )
+
+
+def small(weight: Tensor | float) -> Contest:
+    tensors = *torch.rand(2, 256), weight
+    packet = {"torch.ops.myops.lerp": partial(myops.lerp, *tensors)}
+    peer = {"eager": partial(torch.lerp, *tensors)}
+    return Contest(partial(torch_ops.lerp, *tensors), peer, baselines=packet)
+
+
+def training(dtype: torch.dtype) -> Contest:
+    leaves = [torch.rand(WIDE, dtype=dtype, requires_grad=True) for _ in range(3)]
+    grad = torch.rand(WIDE, dtype=dtype)
+    return Contest(
+        partial(peers.training_step, torch_ops.lerp, leaves, grad),
+        peers.in_training(torch.lerp, leaves, grad),
+        copy_limit(*[grad] * 11),
+        tolerance=0.01 if dtype == torch.bfloat16 else 1e-6,
+    )
+
+
+def stochastic() -> Contest:
+    update = partial(torch_ops.lerp_, *torch.rand(2, *WIDE, dtype=torch.bfloat16), 0.001)
+    return Contest(partial(update, stochastic=True), {}, baselines={"nearest": update})
 
 
 def from_bfloat16() -> Contest:
@@ -68,9 +93,10 @@ def foreach() -> Contest:
 WIDE, NARROW = [4096, 256], [65536, 13]
 
 CASES = [
-    Case("lerp", "[256]", partial(lerp, [256], [256]), {"eager": 0.7}),
+    Case("lerp", "[256]", lambda: small(torch.rand(256))),
+    Case("lerp", "[256] by a number", partial(small, 0.3)),
     Case("lerp", "in cache", partial(lerp, [256, 256], [256, 256]), {"eager": 0.95}),
-    Case("lerp", "[4096, 256]", partial(lerp, WIDE, WIDE), {"eager": 0.95}),
+    Case("lerp", "[4096, 256]", partial(lerp, WIDE, WIDE), {LIMIT: 0.8}),
     Case("lerp", "[4096, 256]", partial(lerp, WIDE, WIDE), threads=2),
     Case("lerp", "[65536, 13] by [13]", partial(lerp, NARROW, [13]), {"eager": 2}),
     Case("lerp", "[65536, 13] by [65536, 1]", partial(lerp, NARROW, [65536, 1]), {"eager": 2}),
@@ -78,8 +104,11 @@ CASES = [
     Case("lerp", "bfloat16", partial(lerp, WIDE, [256], torch.bfloat16)),
     Case("lerp", "transposed", partial(lerp, WIDE, [4096], order=[1, 0])),
     Case("lerp", "channels_last", partial(lerp, [64, 64, 64, 3], [3, 1, 1], order=[0, 3, 1, 2])),
-    Case("lerp", "64 MB", partial(lerp, [62_500, 256], []), {"eager": 2.5}, huge_page_peer=True),
+    Case("lerp", "64 MB", partial(lerp, [62_500, 256], []), {LIMIT: 0.5}, huge_page_peer=True),
     Case("lerp", "640 MB", partial(lerp, [625_000, 256], [])),
+    Case("lerp", "with backward", partial(training, torch.float32), {"eager": 1.4}),
+    Case("lerp", "bfloat16 with backward", partial(training, torch.bfloat16), {"eager": 1.4}),
+    Case("lerp_", "stochastic", stochastic, {"nearest": 0.5}),
     Case("lerp_", "float32 from bfloat16", from_bfloat16, {"eager": 1.8}),
     Case("foreach_lerp_", "ResNet-50", foreach, {"eager": 1}, threads=2),
 ]

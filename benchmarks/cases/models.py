@@ -13,15 +13,26 @@ from ..harness import Case, Contest, copy_limit
 from .box_cox import arguments, formula
 
 
-def chain(rows: int) -> Contest:
+def stored_mask() -> Contest:
+    tensors = torch.rand(4096, 256) < 0.5, *torch.randn(2, 4096, 256)
+    return Contest(
+        partial(peers.compiled(lambda *a: select(*a)), *tensors),
+        peers.in_torch(torch.where, *tensors),
+        baselines={"our eager call": partial(select, *tensors)},
+    )
+
+
+def chain(rows: int, mask: str) -> Contest:
     def ours(c: Tensor, a: Tensor, b: Tensor, w: Tensor) -> Tensor:
-        return select(c, lerp(a * 2, b, broadcast_to(w, a.shape)).relu(), b) + 1
+        blend = lerp(a * 2, b, broadcast_to(w, a.shape)).relu()
+        return select(a > b if mask == "computed" else c, blend, b)
 
     def builtin(c: Tensor, a: Tensor, b: Tensor, w: Tensor) -> Tensor:
-        return torch.where(c[:, None], torch.lerp(a * 2, b, w.expand(a.shape)).relu(), b) + 1
+        blend = torch.lerp(a * 2, b, w.expand(a.shape)).relu()
+        return torch.where(a > b if mask == "computed" else c.view(rows, -1), blend, b)
 
     a, b = torch.randn(2, rows, 256)
-    tensors = torch.rand(rows) < 0.5, a, b, torch.rand(256)
+    tensors = torch.rand(a.shape if mask == "stored" else [rows]) < 0.5, a, b, torch.rand(256)
     others = peers.in_torch(builtin, *tensors)
     return Contest(partial(peers.compiled(ours), *tensors), others, copy_limit(a, b, a))
 
@@ -52,7 +63,9 @@ def training_step() -> Contest:
 
 
 CASES = [
-    Case("compiled", "chain [4096, 256]", partial(chain, 4096), {"Inductor": 0.9}),
-    Case("compiled", "chain [256, 256]", partial(chain, 256), {"Inductor": 0.9}),
+    Case("compiled", "select, stored mask", stored_mask, {"our eager call": 0.8}),
+    Case("compiled", "chain, stored mask", partial(chain, 4096, "stored"), {"Inductor": 3}),
+    Case("compiled", "chain, row mask", partial(chain, 4096, "row"), {"Inductor": 0.95}),
+    Case("compiled", "chain, computed mask", partial(chain, 4096, "computed"), {"Inductor": 0.95}),
     Case("compiled", "training step", training_step),
 ]

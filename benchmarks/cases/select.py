@@ -4,7 +4,7 @@ from typing import Any
 import torch
 
 from .. import peers
-from ..harness import Case, Contest, copy_limit
+from ..harness import LIMIT, Case, Contest, copy_limit
 
 
 def formula(xp: Any, condition: Any, x: Any, y: Any) -> Any:
@@ -23,9 +23,9 @@ def select(shape: list[int], by_row: bool, dtype: torch.dtype = torch.float32) -
 
 
 CASES = [
-    Case("select", "random mask", partial(select, [4096, 256], False), {"eager": 10}),
+    Case("select", "random mask", partial(select, [4096, 256], False), {LIMIT: 0.8}),
     Case("select", "random mask", partial(select, [4096, 256], False), threads=2),
-    Case("select", "row mask", partial(select, [4096, 256], True), {"eager": 4}),
+    Case("select", "row mask", partial(select, [4096, 256], True), {LIMIT: 0.8}),
     Case("select", "row mask on [65536, 13]", partial(select, [65536, 13], True)),
     Case("select", "bfloat16", partial(select, [4096, 256], False, torch.bfloat16)),
 ]
