@@ -261,3 +261,11 @@ def test_who_is_warned_of_an_unfitted_layer(compiler):
         assert_close(compiled(x), x)
     compiled(x)
     assert compiler["stats"]["unique_graphs"] == 1
+
+
+def test_parametrized_state():
+    layer, x = BoxCox(3).fit(torch.rand(50, 3)), torch.rand(4, 3)
+    expected = layer(x)
+    for name in ("lambda1", "std"):
+        torch.nn.utils.parametrize.register_parametrization(layer, name, torch.nn.Identity())
+    assert_close(layer(x), expected)

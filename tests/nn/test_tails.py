@@ -3,6 +3,7 @@
 import pytest
 import torch
 from columns import awkward_table
+from helpers import assert_same_bits
 from sklearn.datasets import load_breast_cancer
 from torch import tensor
 from torch.testing import assert_close
@@ -97,3 +98,15 @@ def test_counts_come_back_as_no_less_than_zero(kind):
 
 def test_a_row_of_zeros(kind):
     assert kind(30).fit(load_breast_cancer().data)(torch.zeros(30)).abs().max() < 15
+
+
+@pytest.mark.parametrize("width", [256, 300])
+@pytest.mark.parametrize("kind", [BoxCox, YeoJohnson])
+def test_a_neighbour_in_a_tail_changes_no_bit(kind, width):
+    layer = kind(width).fit(torch.randn(30, width).exp() - int(kind is YeoJohnson))
+    x = torch.randn(40, width).mul(1.5).exp() - 0.3
+    x[3, ::7] = torch.nan
+    for function in (layer, layer.inverse):
+        result = function(x)
+        assert_same_bits(function(x.T.contiguous().T), result)
+        assert_same_bits(function(x[:, 5:6], torch.tensor([5])), result[:, 5:6])

@@ -119,3 +119,11 @@ def test_a_row_alone_has_the_bits_it_has_in_a_batch(dtype, function, width):
     )
     alone = torch.stack([function(row, lambda1, shift, eps=None) for row in x])
     assert_same_bits(function(x, lambda1, shift, eps=None), alone)
+
+
+@pytest.mark.parametrize("eps", [None, 0.0, 1e-6])
+def test_no_shift_is_a_shift_of_zero(eps):
+    special = torch.tensor([0, -1, math.inf, math.nan, 1e-45, 3e38])
+    x = torch.cat([torch.randn(9999).mul(20).exp(), special])
+    k = torch.randn_like(x)
+    assert_same_bits(box_cox(x, k, eps=eps), box_cox(x, k, 0.0, eps=eps))

@@ -163,3 +163,13 @@ def test_what_autograd_forbids():
     with torch.no_grad():
         foreach_lerp_([plain], [leaf], 0.5)
     assert_equal(plain, [0.5, 0.5])
+
+
+@pytest.mark.parametrize("width", [8, 16, 17, 40])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+def test_an_update_of_every_third_element(dtype, width):
+    state, end, weight = (torch.rand(s, dtype=dtype) for s in ((5, 3 * width), (width, 5), (5, 1)))
+    expected = state.clone()
+    expected[:, ::3].lerp_(end.T, weight)
+    lerp_(state[:, ::3], end.T, weight)
+    assert_close(state, expected)
