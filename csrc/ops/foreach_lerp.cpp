@@ -1,4 +1,5 @@
 // Updates of lists of pairs, and stochastic rounding.
+#include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/ops/empty_like.h>
 
 #include <deque>

@@ -39,3 +39,10 @@ def test_moments(shift):
     precise = [0, 1, 2, 3, 5, 6]  # the others hold y2, which only sizes the step
     assert_close(sums[precise], expected[precise], rtol=1e-12, atol=0)
     assert_close(sums, expected, rtol=1e-4, atol=0)
+
+
+def test_a_column_has_the_same_sums_in_a_wide_table():
+    x, parameters = torch.rand(9, 700), torch.rand(3, 700, dtype=torch.float64)
+    columns = torch.tensor([0, 255, 256, 511, 699])
+    few = torch.ops.myops._moments(x[:, columns], *parameters[:, columns])
+    assert_close(torch.ops.myops._moments(x, *parameters)[:, columns], few, rtol=1e-13, atol=1e-15)
