@@ -25,7 +25,7 @@ DTENSOR = "torch.distributed.tensor"
 
 InverseTransform: TypeAlias = torch.distributions.transforms._InverseTransform
 
-is_jit_tracing = torch.jit._trace.is_tracing
+is_jit_tracing = torch.jit.is_tracing  # type: ignore[attr-defined]
 is_contiguous = is_contiguous_for_memory_format_or_false
 is_dense = is_non_overlapping_and_dense_or_false
 

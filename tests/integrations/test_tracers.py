@@ -90,11 +90,12 @@ def lowered(model, arguments):
 
 TRACERS = {
     "fx": without_dead_code,
-    "jit": torch.jit.trace,
     "functionalize": lambda model, _: torch.func.functionalize(model),
     "compile": lambda model, _: torch.compile(model, fullgraph=True, backend="aot_eager"),
     "lowered": lowered,
 }
+if hasattr(torch.jit, "trace"):  # torch 2.16 has dropped it
+    TRACERS["jit"] = torch.jit.trace
 
 
 @pytest.mark.parametrize("name", [*FUNCTIONS, "layers"])
