@@ -8,6 +8,8 @@ if "TORCH_OPS_TEST_CACHE" not in os.environ:
     _cache = tempfile.TemporaryDirectory(prefix="torch-ops-tests-")
     os.environ["TORCH_OPS_TEST_CACHE"] = os.environ["TORCHINDUCTOR_CACHE_DIR"] = _cache.name
 os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
+# Otherwise each process starts several others, to try out the instruction sets.
+os.environ.setdefault("TORCHINDUCTOR_VEC_ISA_OK", "1")
 # Test processes share the cores, and a spinning thread would starve the others.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 

@@ -53,7 +53,9 @@ def always(condition: Any) -> bool:
 
 def is_exporting() -> bool:
     """In 2.11, Dynamo takes `torch.compiler.is_exporting()` to be true in every compile."""
-    return torch.compiler._is_exporting_flag
+    return (
+        torch.compiler.is_exporting() if RELEASE >= (2, 13) else torch.compiler._is_exporting_flag
+    )
 
 
 def is_fake(tensor: torch.Tensor) -> bool:
@@ -66,7 +68,12 @@ def is_transformed(tensor: torch.Tensor) -> bool:
 
 
 def runs_while_tracing(function: Callable[..., None]) -> Callable[..., None]:
-    """`torch.compiler.assume_constant_result`, without its import of Dynamo."""
+    """`torch.compiler.assume_constant_result`, without its import of Dynamo.
+
+    Torch 2.11 cannot pass it a module, so before 2.13 compiled code leaves the function out.
+    """
+    if RELEASE < (2, 13):
+        return lambda *args: None if torch.compiler.is_dynamo_compiling() else function(*args)
     function._dynamo_marked_constant = True  # type: ignore[attr-defined]
     return function
 

@@ -247,7 +247,7 @@ def test_the_buffers_have_derivatives_too(kind):
     assert torch.autograd.gradcheck(function, [getattr(layer, n).requires_grad_() for n in names])
 
 
-def test_who_is_warned_of_an_unfitted_layer(compiler):
+def test_who_is_warned_of_an_unfitted_layer():
     x, copied, loaded = torch.rand(9, 2), YeoJohnson(2), YeoJohnson(2)
     fitted = YeoJohnson(2).fit(x)
     loaded.load_state_dict(fitted.state_dict())
@@ -256,6 +256,11 @@ def test_who_is_warned_of_an_unfitted_layer(compiler):
         warnings.filterwarnings("error", ".*fitted")
         for layer in (fitted, loaded, copied, YeoJohnson(2, standardize=False)):
             layer(x)
+
+
+@pytest.mark.skipif(torch.__version__ < "2.13", reason="older releases warn in eager mode only")
+def test_a_compiled_layer_warns_without_a_second_compile(compiler):
+    x = torch.rand(9, 2)
     compiled = torch.compile(YeoJohnson(2), fullgraph=True, backend="eager")
     with pytest.warns(UserWarning, match="has not been fitted"):
         assert_close(compiled(x), x)
