@@ -119,6 +119,8 @@ def network():
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
 def test_averaged_model(dtype):
+    if dtype != torch.float32 and torch.__version__ < "2.13":
+        pytest.skip("an older AveragedModel refuses mixed dtypes itself")
     model, update = network().to(dtype), torch_ops.swa_utils.get_ema_multi_avg_fn(0.9)
     average = AveragedModel(model, multi_avg_fn=update, use_buffers=True).float()
     average.update_parameters(model)

@@ -38,7 +38,8 @@ def _beside_number(dtype: torch.dtype, value: Any) -> torch.dtype:
     if isinstance(number, complex | float) and dtype in checks.INTEGERS:
         dtype = torch.get_default_dtype()
     if isinstance(number, complex):
-        return torch.promote_types(dtype, torch.complex64)
+        # Its precision follows the release, and Dynamo cannot trace dtype.to_complex().
+        return (torch.empty(0, dtype=dtype, device="meta") * 1j).dtype
     is_int = isinstance(number, int) and not isinstance(number, bool)
     return torch.int64 if dtype == torch.bool and is_int else dtype
 
