@@ -37,6 +37,8 @@ def widened(value):
 def value_and_gradients(function, arguments):
     result = function(*arguments)
     leaves = [a for a in arguments if torch.is_tensor(a) and a.requires_grad]
+    if result.is_complex() and result.itemsize == 4:  # for which torch has no backward
+        leaves = []
     return result, *(leaves and torch.autograd.grad(result, leaves, torch.ones_like(result)))
 
 

@@ -50,6 +50,8 @@ def _as_branch(value: Any, dtype: torch.dtype, other: Any, condition: Tensor) ->
     if torch.compiler.is_compiling():
         return numbers.as_tensor(value, dtype)
     like = other if isinstance(other, Tensor) else condition
+    if dtype.is_complex and dtype.itemsize == 4:  # which torch cannot always fill
+        return like.new_full((), numbers.plain(value), dtype=torch.complex64).to(dtype)
     return like.new_full((), numbers.plain(value), dtype=dtype)
 
 
