@@ -90,8 +90,8 @@ c10::SmallVector<bool, 1> find_conflicts(at::ArrayRef<Update> updates) {
   c10::SmallVector<bool, 1> conflicts(updates.size(), false);
   c10::SmallVector<Span, 4> written, read;
   const auto meet = [&](auto& open, const Span& span) {
-    const auto ended = std::ranges::remove_if(open, [&](auto& s) { return s.end <= span.begin; });
-    open.erase(ended.begin(), ended.end());
+    const auto has_ended = [&](const Span& s) { return s.end <= span.begin; };
+    open.erase(std::remove_if(open.begin(), open.end(), has_ended), open.end());
     for (const Span& earlier : open) {
       for (const int64_t update : {earlier.update, span.update}) {
         if (update >= 0 && !are_interleaved(earlier, span)) {
