@@ -33,9 +33,10 @@ def test_bits_are_copied_unchanged(dtype, mask_shape):
 @pytest.mark.parametrize("number", [0, True, 0.5, -torch.inf, 1j])
 def test_a_number_as_one_branch_behaves_as_in_torch_where(dtype, number):
     mask, x = tensor([True, False]), torch.ones(2, dtype=dtype)
-    like = x.float() if number == 1j and dtype.itemsize == 2 else x  # we make no 32-bit complex
-    assert_close(select(mask, x, number), torch.where(mask, like, number))
-    assert_close(select(mask, number, x), torch.where(mask, number, like))
+    for branches in ((x, number), (number, x)):
+        result, expected = select(mask, *branches), torch.where(mask, *branches)
+        assert result.dtype == expected.dtype
+        assert torch.equal(result.to(torch.complex128), expected.to(torch.complex128))
 
 
 @pytest.mark.parametrize("x", [True, 3, 0.5, 1j])
