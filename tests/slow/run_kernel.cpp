@@ -30,8 +30,7 @@ int main(int argc, char** argv) {
   const int64_t* next = loop.sizes + loop.ndim;
   for (int k = 0; k < loop.count; ++k, next += 4 + loop.ndim) {
     char* data = next[0] ? image + next[0] : reinterpret_cast<char*>(kIndexOrigin);
-    loop.operands[k] = {data, next + 4, ScalarType(next[1]), uint8_t(next[2]),
-                        Role(next[3])};
+    loop.operands[k] = {data, next + 4, ScalarType(next[1]), uint8_t(next[2]), Role(next[3])};
   }
   const std::string name = std::string("myops_") + argv[2];
   reinterpret_cast<Kernel>(dlsym(dlopen(argv[1], RTLD_NOW), name.c_str()))(loop);
