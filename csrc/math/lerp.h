@@ -11,11 +11,11 @@ struct Lerp {
   MYOPS_INLINE V operator()(V self, V end, V weight) const {
     V span = end - self;
     auto near_self = abs(weight) < 0.5f;
-    V result = fma(where(near_self, weight, weight - 1), span, where(near_self, self, end));
+    V step = where(near_self, weight, weight - 1), base = where(near_self, self, end);
+    V result = fma(step, span, base);
     if (may_be_not_finite(span)) [[unlikely]] {
-      // The weighted sum takes no difference. An end whose weight is 0 is left out of it.
-      V sum =
-          fma(weight, where(weight == 0, V(0), end), where(weight == 1, V(0), (1 - weight) * self));
+      // The weighted sum takes no difference. A step of 0 leaves the far end out of it.
+      V sum = where(step == 0, base, fma(weight, end, (1 - weight) * self));
       return where(span - span == 0, result, sum);
     }
     return result;

@@ -85,8 +85,7 @@ def definition(
     step, base = torch.where(near_self, weight, weight - 1), torch.where(near_self, self, end)
     if dtype.is_complex:
         return step * span + base
-    from_self = torch.where(weight == 1, 0.0, (1 - weight) * self)
-    weighted_sum = fma(weight, torch.where(weight == 0, 0.0, end), from_self)
+    weighted_sum = torch.where(step == 0, base, fma(weight, end, (1 - weight) * self))
     return torch.where(span.abs() < math.inf, fma(step, span, base), weighted_sum)
 
 
