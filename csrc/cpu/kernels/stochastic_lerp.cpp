@@ -13,19 +13,28 @@ void run(const Loop& loop) {
   using V = Vec<float, 4>;
   const Dtypes dtypes = {kDtype<Short>, kDtype<End>, ScalarType::Float, ScalarType::UInt32,
                          kDtype<Short>};
+  const int64_t* steps = loop.operands[kWeight].strides;
+  const bool is_constant = std::all_of(steps, steps + loop.ndim, std::logical_not());
   for_each_block(loop, dtypes, V::kSize, [&](const Pointers& given, int64_t count) {
     // Local copies, which the stores cannot alias.
     const Pointers at = given;
     const auto [key0, key1] = parameters_of<StochasticParameters>(loop);
-    for (int64_t i = 0; i < count; i += V::kSize) {
-      auto random = random_16_bits(V::Bits::load_cached(at[kIndex], i), key0, key1);
-      V exact = Lerp()(V::load<Short>(at[kSelf], i), V::load<End>(at[kEnd], i),
-                       V::load_cached(at[kWeight], i));
-      if constexpr (std::is_same_v<Short, Half>) {
-        stochastic_half(exact, random).template store<Half>(at[kOut], i);
-      } else {
-        stochastic_bfloat16(exact, random).template store<ExactBFloat16>(at[kOut], i);
+    const auto round = [&](auto weight_at) MYOPS_INLINE_LAMBDA {
+      for (int64_t i = 0; i < count; i += V::kSize) {
+        auto random = random_16_bits(V::Bits::load_cached(at[kIndex], i), key0, key1);
+        V exact = Lerp()(V::load<Short>(at[kSelf], i), V::load<End>(at[kEnd], i), weight_at(i));
+        if constexpr (std::is_same_v<Short, Half>) {
+          stochastic_half(exact, random).template store<Half>(at[kOut], i);
+        } else {
+          stochastic_bfloat16(exact, random).template store<ExactBFloat16>(at[kOut], i);
+        }
       }
+    };
+    if (is_constant && count > 0) {
+      round([weight = *reinterpret_cast<float*>(at[kWeight])](int64_t)
+                MYOPS_INLINE_LAMBDA { return V(weight); });
+    } else {
+      round([&](int64_t i) MYOPS_INLINE_LAMBDA { return V::load_cached(at[kWeight], i); });
     }
   });
 }
