@@ -36,28 +36,28 @@ MYOPS_INLINE V squared_norm(V first, Rest... rest) {
 // Formula::fast where that holds, and Formula::general elsewhere. Each lane takes a path by its own
 // inputs, so its neighbours cannot change its bits.
 //
-// arguments() gives a struct whose member `self` is the data. It is called again for the general
-// path, which is rare, so that the arguments need not stay in registers. `begun` is any part
-// of the fast path that the caller has computed already.
-template <class Formula, class Arguments, class... Begun>
-MYOPS_INLINE auto evaluate(Arguments arguments, Begun... begun) {
-  if constexpr (decltype(arguments().self)::kHasFma) {
-    auto fast = Formula::fast(arguments(), begun...);
+// point_at(lanes) gives a struct whose member `self` is the data. `begun` is any part of the fast
+// path that the caller has computed already.
+template <class Formula, class Lanes, class PointAt, class... Begun>
+MYOPS_INLINE auto evaluate(Lanes lanes, PointAt point_at, Begun... begun) {
+  if constexpr (decltype(point_at(lanes).self)::kHasFma) {
+    auto fast = Formula::fast(point_at(lanes), begun...);
     if (fast.may_have_failed()) [[unlikely]] {
-      std::atomic_signal_fence(
-          std::memory_order_seq_cst);  // or the compiler keeps the first call's
+      // The fence has this rare path load its arguments again. Otherwise the fast path would spill
+      // registers to keep them.
+      std::atomic_signal_fence(std::memory_order_seq_cst);
       // A missing value gives NaN on either path.
-      auto self = arguments().self;
+      auto self = point_at(lanes).self;
       auto failed = fast.failed() & (self == self);
       // A formula whose first check is hasty may take a closer look.
-      if constexpr (requires { Formula::review(arguments(), fast); }) {
+      if constexpr (requires { Formula::review(point_at(lanes), fast); }) {
         if (any(failed)) {
-          fast.squared_norm = Formula::review(arguments(), fast);
+          fast.squared_norm = Formula::review(point_at(lanes), fast);
           failed = failed & fast.failed();
         }
       }
       if (any(failed)) {
-        auto general = Formula::general(arguments());
+        auto general = Formula::general(point_at(lanes));
         for (int i = 0; i < std::ssize(general); ++i) {
           fast.values[i] = where(failed, general[i], fast.values[i]);
         }
@@ -65,7 +65,7 @@ MYOPS_INLINE auto evaluate(Arguments arguments, Begun... begun) {
     }
     return fast.values;
   } else {
-    return Formula::general(arguments());
+    return Formula::general(point_at(lanes));
   }
 }
 

@@ -15,14 +15,9 @@ class Points {
   explicit Points(const Loop& loop) : eps_(parameters_of<BoxCoxParameters>(loop).eps) {}
 
   template <class V>
-  MYOPS_INLINE BoxCoxPoint<V> at(Lanes<V> lanes) const {
+  MYOPS_INLINE BoxCoxPoint<V> operator()(Lanes<V> lanes) const {
     return {lanes[kSelf], lanes.parameter(kLambda), lanes.parameter(kShift),
             typename V::Scalar(eps_)};
-  }
-
-  template <class Formula, class V, class... Begun>
-  MYOPS_INLINE auto evaluate_at(Lanes<V> lanes, Begun... begun) const {
-    return evaluate<Formula>([&]() MYOPS_INLINE_LAMBDA { return at(lanes); }, begun...);
   }
 
  private:
@@ -37,8 +32,7 @@ void for_each_base(const Loop& loop, F f) {
     for_each_vector(
         loop,
         [=]<class V>(Lanes<V> lanes) MYOPS_INLINE_LAMBDA {
-          return is_shifted ? FastLog<V>::at(points.at(lanes))
-                            : FastLog<V>::unshifted(points.at(lanes));
+          return is_shifted ? FastLog<V>::at(points(lanes)) : FastLog<V>::unshifted(points(lanes));
         },
         [=](auto lanes, auto base) MYOPS_INLINE_LAMBDA { f(points, lanes, base); });
   };
@@ -49,15 +43,15 @@ void for_each_base(const Loop& loop, F f) {
 
 MYOPS_KERNEL(box_cox) {
   for_each_base(loop, [](Points points, auto lanes, auto base) MYOPS_INLINE_LAMBDA {
-    lanes.store(kOut, points.evaluate_at<BoxCox>(lanes, base)[0]);
+    lanes.store(kOut, evaluate<BoxCox>(lanes, points, base)[0]);
   });
 }
 
 MYOPS_KERNEL(box_cox_backward) {
   for_each_base(loop, []<class V>(Points points, Lanes<V> lanes, auto base) MYOPS_INLINE_LAMBDA {
-    auto [by_t, by_lambda] = points.evaluate_at<BoxCoxPartials>(lanes, base);
+    auto [by_t, by_lambda] = evaluate<BoxCoxPartials>(lanes, points, base);
     V grad = lanes[kGrad];
-    V grad_t = chain(where(is_clamped(points.at(lanes)), V(0), grad), by_t);
+    V grad_t = chain(where(is_clamped(points(lanes)), V(0), grad), by_t);
     lanes.emit(kGradSelf, grad_t);
     lanes.emit(kGradShift, grad_t);
     lanes.emit(kGradLambda, chain(grad, by_lambda));
@@ -66,13 +60,13 @@ MYOPS_KERNEL(box_cox_backward) {
 
 MYOPS_KERNEL(inv_box_cox) {
   for_each_vector(loop, [points = Points(loop)](auto lanes) MYOPS_INLINE_LAMBDA {
-    lanes.store(kOut, points.evaluate_at<InvBoxCox>(lanes)[0]);
+    lanes.store(kOut, evaluate<InvBoxCox>(lanes, points)[0]);
   });
 }
 
 MYOPS_KERNEL(inv_box_cox_backward) {
   for_each_vector(loop, [points = Points(loop)]<class V>(Lanes<V> lanes) MYOPS_INLINE_LAMBDA {
-    auto [by_self, by_lambda, by_shift] = points.evaluate_at<InvBoxCoxPartials>(lanes);
+    auto [by_self, by_lambda, by_shift] = evaluate<InvBoxCoxPartials>(lanes, points);
     V grad = lanes[kGrad];
     lanes.emit(kGradSelf, chain(grad, by_self));
     lanes.emit(kGradLambda, chain(grad, by_lambda));

@@ -13,21 +13,16 @@ enum { kSelf, kLambda, kOffset, kScale, kShift, kFloor, kMean, kStd, kLow, kHigh
 enum { kNonnegative = kSpan + 1, kOut };
 enum { kGrad = kOut, kGradSelf, kGradLambda };
 
-template <class V>
-MYOPS_INLINE LayerPoint<V> point_at(Lanes<V> lanes) {
+constexpr auto kPoint = []<class V>(Lanes<V> lanes) MYOPS_INLINE_LAMBDA {
   const auto state = [&](int k) MYOPS_INLINE_LAMBDA { return lanes.parameter(k); };
-  return {lanes[kSelf], state(kLambda), state(kOffset), state(kScale), state(kShift), state(kFloor),
-          state(kMean), state(kStd),    state(kLow),    state(kHigh),  state(kSpan)};
-}
-
-template <class Formula, class V, class... Begun>
-MYOPS_INLINE auto evaluate_at(Lanes<V> lanes, Begun... begun) {
-  return evaluate<Formula>([&]() MYOPS_INLINE_LAMBDA { return point_at(lanes); }, begun...);
-}
+  return LayerPoint<V>{lanes[kSelf],  state(kLambda), state(kOffset), state(kScale),
+                       state(kShift), state(kFloor),  state(kMean),   state(kStd),
+                       state(kLow),   state(kHigh),   state(kSpan)};
+};
 
 template <class Curve>
 constexpr auto kBase = [](auto lanes) MYOPS_INLINE_LAMBDA {
-  auto p = point_at(lanes);
+  auto p = kPoint(lanes);
   return Layer<Curve>::base(p, p.self - p.offset);
 };
 
@@ -42,13 +37,13 @@ template <class Curve>
 void values(const Loop& loop, LayerParameters given) {
   if (given.inverse) {
     for_each_vector(loop, [given]<class V>(Lanes<V> lanes) MYOPS_INLINE_LAMBDA {
-      V x = evaluate_at<LayerInverse<Curve>>(lanes)[0] + lanes.parameter(kOffset);
+      V x = evaluate<LayerInverse<Curve>>(lanes, kPoint)[0] + lanes.parameter(kOffset);
       lanes.store(kOut, within_domain(lanes, x, V(given.greatest)));
     });
   } else {
     for_each_vector(
         loop, kBase<Curve>, [given]<class V>(Lanes<V> lanes, auto base) MYOPS_INLINE_LAMBDA {
-          V y = evaluate_at<LayerForward<Curve>>(lanes, base)[0], x = lanes.parameter(kSelf);
+          V y = evaluate<LayerForward<Curve>>(lanes, kPoint, base)[0], x = lanes.parameter(kSelf);
           lanes.store(kOut, std::isnan(given.missing) ? y : where(x == x, y, V(given.missing)));
         });
   }
@@ -65,14 +60,14 @@ template <class Curve>
 void gradients(const Loop& loop, LayerParameters given) {
   if (given.inverse) {
     for_each_vector(loop, [given]<class V>(Lanes<V> lanes) MYOPS_INLINE_LAMBDA {
-      auto [d, by_self, by_lambda] = evaluate_at<LayerInversePartials<Curve>>(lanes);
+      auto [d, by_self, by_lambda] = evaluate<LayerInversePartials<Curve>>(lanes, kPoint);
       V x = d + lanes.parameter(kOffset), kept = within_domain(lanes, x, V(given.greatest));
       emit_gradients(lanes, (kept < x) | (kept > x), by_self, by_lambda);
     });
   } else {
     for_each_vector(
         loop, kBase<Curve>, [given]<class V>(Lanes<V> lanes, auto base) MYOPS_INLINE_LAMBDA {
-          auto [by_self, by_lambda] = evaluate_at<LayerForwardPartials<Curve>>(lanes, base);
+          auto [by_self, by_lambda] = evaluate<LayerForwardPartials<Curve>>(lanes, kPoint, base);
           V x = lanes.parameter(kSelf), missing = given.missing;
           emit_gradients(lanes, (x != x) & (missing == missing), by_self, by_lambda);
         });

@@ -1,4 +1,5 @@
 #include "cpu/loops/rows.h"
+#include "cpu/loops/vectors.h"
 #include "parameters.h"
 
 namespace myops {
@@ -11,32 +12,24 @@ template <class T, class S, class Weight = S>
 void run(const Loop& loop) {
   using V = Vec<T, 2>;
   constexpr ScalarType s = kDtype<S>;
-  for_each_block(
-      loop, {s, s, s, kDtype<Weight>, s, s, s}, V::kSize,
-      [&](const Pointers& given, int64_t count) {
-        // Local copies, which the stores cannot alias.
-        const Pointers at = given;
-        const T weight_error = parameters_of<LerpBackwardParameters>(loop).weight_error;
-        const auto emit = [&](int k, int64_t i, V gradient) MYOPS_INLINE_LAMBDA {
-          if (loop.operands[k].role == Role::Sum) {
-            gradient.add_to(at[k], i);
-          } else if (at[k]) {
-            gradient.template store<S>(at[k], i);
-          }
-        };
-        for (int64_t i = 0; i < count; i += V::kSize) {
-          V grad = V::template load<S>(at[kGrad], i);
-          if (at[kWeight]) {
-            V weight = V::template load<Weight>(at[kWeight], i);
-            emit(kGradSelf, i, grad * ((1 - weight) - weight_error));
-            emit(kGradEnd, i, grad * weight);
-          }
-          if (at[kGradWeight]) {
-            emit(kGradWeight, i,
-                 grad * (V::template load<S>(at[kEnd], i) - V::template load<S>(at[kSelf], i)));
-          }
-        }
-      });
+  for_each_block(loop, {s, s, s, kDtype<Weight>, s, s, s}, V::kSize,
+                 [&](const Pointers& given, int64_t count) {
+                   // Local copies, which the stores cannot alias.
+                   const Pointers at = given;
+                   const T weight_error = parameters_of<LerpBackwardParameters>(loop).weight_error;
+                   for (int64_t i = 0; i < count; i += V::kSize) {
+                     const Lanes<V, S> lanes(loop, at, i);
+                     V grad = lanes[kGrad];
+                     if (lanes.wants(kWeight)) {
+                       V weight = Lanes<V, Weight>(loop, at, i)[kWeight];
+                       lanes.emit(kGradSelf, grad * ((1 - weight) - weight_error));
+                       lanes.emit(kGradEnd, grad * weight);
+                     }
+                     if (lanes.wants(kGradWeight)) {
+                       lanes.emit(kGradWeight, grad * (lanes[kEnd] - lanes[kSelf]));
+                     }
+                   }
+                 });
 }
 
 // Where every operand is 16-bit, they are converted in registers, not staged. The weight may be

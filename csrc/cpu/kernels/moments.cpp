@@ -12,8 +12,7 @@ using V = Vec<double, kWays>;
 template <class F>
 void sum_strip(const Loop& loop, F point_of) {
   for_each_vector_of<V>(loop, [point_of](Lanes<V> lanes) MYOPS_INLINE_LAMBDA {
-    auto terms =
-        Moments::terms(evaluate<Moments>([&]() MYOPS_INLINE_LAMBDA { return point_of(lanes); }));
+    auto terms = Moments::terms(evaluate<Moments>(lanes, point_of));
 #pragma GCC unroll 8
     for (int i = 0; i < kMoments; ++i) {
       lanes.emit(kFirstSum + i, terms[i]);
@@ -33,14 +32,14 @@ void sum_moments(const Loop& loop, F point_of) {
 }  // namespace
 
 MYOPS_KERNEL(box_cox_moments) {
-  sum_moments(loop, [](Lanes<V> lanes) MYOPS_INLINE_LAMBDA {
+  sum_moments(loop, [](auto lanes) MYOPS_INLINE_LAMBDA {
     return box_cox_moments_point(lanes[kSelf], lanes.parameter(kLambda), lanes.parameter(kShift),
                                  lanes.parameter(kCenter));
   });
 }
 
 MYOPS_KERNEL(yeo_johnson_moments) {
-  sum_moments(loop, [](Lanes<V> lanes) MYOPS_INLINE_LAMBDA {
+  sum_moments(loop, [](auto lanes) MYOPS_INLINE_LAMBDA {
     return yeo_johnson_moments_point(lanes[kSelf], lanes.parameter(kLambda),
                                      lanes.parameter(kCenter));
   });

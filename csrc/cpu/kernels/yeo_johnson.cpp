@@ -9,23 +9,22 @@ namespace {
 enum { kSelf, kLambda, kOut };
 enum { kGrad = kOut, kGradSelf, kGradLambda };
 
-template <class V>
-MYOPS_INLINE auto point_at(Lanes<V> lanes) {
+constexpr auto kPoint = [](auto lanes) MYOPS_INLINE_LAMBDA {
   return yeo_johnson_point(lanes[kSelf], lanes.parameter(kLambda));
-}
+};
 
 constexpr auto kBase = []<class V>(Lanes<V> lanes)
-                           MYOPS_INLINE_LAMBDA { return FastLog<V>::at(point_at(lanes)); };
+                           MYOPS_INLINE_LAMBDA { return FastLog<V>::at(kPoint(lanes)); };
 
 template <class Formula>
 constexpr auto kValues = [](auto lanes, auto... base) MYOPS_INLINE_LAMBDA {
-  auto [size] = evaluate<Formula>([&]() MYOPS_INLINE_LAMBDA { return point_at(lanes); }, base...);
+  auto [size] = evaluate<Formula>(lanes, kPoint, base...);
   lanes.store(kOut, with_sign_of(lanes.parameter(kSelf), size));
 };
 
 template <class Partials>
 constexpr auto kGradients = [](auto lanes, auto... base) MYOPS_INLINE_LAMBDA {
-  auto by = evaluate<Partials>([&]() MYOPS_INLINE_LAMBDA { return point_at(lanes); }, base...);
+  auto by = evaluate<Partials>(lanes, kPoint, base...);
   auto grad = lanes[kGrad];
   lanes.emit(kGradSelf, chain(grad, by[0]));
   lanes.emit(kGradLambda, chain(grad, by[1]));

@@ -6,21 +6,27 @@
 
 namespace myops {
 
-// One vector's worth of each operand.
-template <class V>
+// One vector's worth of each operand, in arrays of S.
+template <class V, class S = typename V::Scalar>
 class Lanes {
  public:
   MYOPS_INLINE Lanes(const Loop& loop, const Pointers& arrays, int64_t index)
       : loop_(loop), arrays_(arrays), index_(index) {}
 
-  MYOPS_INLINE V operator[](int operand) const { return V::load(arrays_[operand], index_); }
+  MYOPS_INLINE V operator[](int operand) const {
+    return V::template load<S>(arrays_[operand], index_);
+  }
 
   // For an operand that is usually broadcast, and so lies in a buffer.
-  MYOPS_INLINE V parameter(int operand) const { return V::load_cached(arrays_[operand], index_); }
+  MYOPS_INLINE V parameter(int operand) const {
+    return V::template load_cached<S>(arrays_[operand], index_);
+  }
 
   MYOPS_INLINE bool wants(int operand) const { return arrays_[operand] != nullptr; }
 
-  MYOPS_INLINE void store(int operand, V value) const { value.store(arrays_[operand], index_); }
+  MYOPS_INLINE void store(int operand, V value) const {
+    value.template store<S>(arrays_[operand], index_);
+  }
 
   // For an output that may be unwanted or summed.
   MYOPS_INLINE void emit(int operand, V value) const {
