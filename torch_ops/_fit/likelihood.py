@@ -10,6 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from .._ops.select import select
 from .table import Moments, Table
 
 Limits = tuple[Tensor | float, Tensor | float]
@@ -99,7 +100,7 @@ def search(
     noise = torch.zeros_like(start)
     for _ in range(_MAX_PASSES):
         slope, step = _newton_step(moments, logs)
-        low, high = lambda1.where(slope < 0, low), lambda1.where(slope > 0, high)
+        low, high = select(slope < 0, lambda1, low), select(slope > 0, lambda1, high)
         size, tolerance = step.abs(), _TOLERANCE * lambda1.abs().maximum(unit)
         converged = size <= tolerance.maximum(noise)
         moved = lambda1 + step
@@ -108,12 +109,12 @@ def search(
         if not (steps := sound | converged | done).all():
             middle = unit * (((low / unit).asinh() + (high / unit).asinh()) / 2).sinh()
             moved = moved.where(steps, middle)
-        lambda1 = lambda1.where(done, moved.clamp(lowest, highest))
+        lambda1 = select(done, lambda1, moved.clamp(lowest, highest))
         narrow = high - low <= (_TOLERANCE * tolerance).maximum(noise)
         done |= converged | narrow | (high <= lowest) | (low >= highest)
         if done.all():
             break
-        moments = table.moments(lambda1.where(~done, start), shift, center)
+        moments = table.moments(select(done, start, lambda1), shift, center)
         if not table.is_fixed:
             # Where other rows came this time, nothing is gained below the standard error.
             drift = (center + moments.c - logs.mean).abs()

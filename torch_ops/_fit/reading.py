@@ -56,6 +56,10 @@ def chunks(data: Data, dim: int, columns: slice) -> Iterator[Chunk]:
             yield from map(_array_chunk, _pieces(_features_last(batch, dim)[..., columns]))
 
 
+def width_of(array: Any, dim: int) -> int:
+    return 1 if array.ndim < 2 else _features_last(array, dim).shape[-1]
+
+
 def _features(item: Any) -> Any:
     """The first of (features, labels). A list of numbers is a row."""
     is_row = isinstance(item, list) and item and isinstance(item[0], Number)

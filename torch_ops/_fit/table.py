@@ -1,6 +1,7 @@
 """The data of a fit as one table, however it is split over batches and ranks."""
 
 import copy
+import itertools
 import logging
 import math
 import sys
@@ -16,7 +17,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from .reading import Chunk, Data, chunks, is_array
+from .reading import Chunk, Data, chunks, is_array, width_of
 
 Group: TypeAlias = "dist.ProcessGroup | None"
 T = TypeVar("T")
@@ -91,11 +92,10 @@ class Table:
     def __init__(self, data: Data, group: Group = None, dim: int = -1) -> None:
         self._data, self._group, self._dim, self._columns = data, group, dim, slice(0, None)
         self.is_fixed = group is None and is_array(data)  # so every pass reads the same rows
-        self._start, self._passes = time.monotonic(), 0
-        extent = self._reduce(_Extent.of, _Extent.merge)
-        if extent is None:
-            raise ValueError("data is empty; pass at least one row with at least one feature")
-        self.low, self.high, self.dtype, self._names = extent
+        self._start, self._passes = time.monotonic(), itertools.count(1)
+        extents = [self._narrowed(columns)._extent() for columns in self._block_columns()]
+        lows, highs, (self.dtype, *_), (self._names, *_) = zip(*extents, strict=True)
+        self.low, self.high = torch.cat(lows), torch.cat(highs)
         self.refuse(self.low > self.high, "is all NaN; drop it or fill it in")
         self.refuse(
             self.low.isinf() | self.high.isinf(),
@@ -104,11 +104,9 @@ class Table:
 
     def blocks(self) -> Iterator[tuple[slice, "Table"]]:
         """Tables of a few columns each, where reading them apart costs nothing."""
-        width = len(self.low)
-        step = _BLOCK_COLUMNS if self.is_fixed else width
-        for start in range(0, width, step):
-            block, columns = copy.copy(self), slice(start, start + step)
-            block._columns, block.low, block.high = columns, self.low[columns], self.high[columns]
+        for columns in self._block_columns():
+            block = self._narrowed(columns)
+            block.low, block.high = self.low[columns], self.high[columns]
             yield columns, block
 
     def is_constant(self, dtype: torch.dtype) -> Tensor:
@@ -161,6 +159,22 @@ class Table:
         if columns.any():
             warnings.warn(self._describe(columns, problem), RuntimeWarning, _level_of_caller())
 
+    def _block_columns(self) -> list[slice]:
+        width = width_of(self._data, self._dim) if self.is_fixed else 0
+        starts = range(0, width, _BLOCK_COLUMNS)
+        return [slice(start, start + _BLOCK_COLUMNS) for start in starts] or [self._columns]
+
+    def _narrowed(self, columns: slice) -> "Table":
+        block = copy.copy(self)
+        block._columns = columns
+        return block
+
+    def _extent(self) -> _Extent:
+        extent = self._reduce(_Extent.of, _Extent.merge)
+        if extent is None:
+            raise ValueError("data is empty; pass at least one row with at least one feature")
+        return extent
+
     def _describe(self, columns: Tensor, problem: str) -> str:
         indices = (columns.nonzero().flatten() + self._columns.start).tolist()
         first, *others = [
@@ -177,12 +191,10 @@ class Table:
 
         own = map(summarize, chunks(self._data, self._dim, self._columns))
         result = merge_all(own if self._group is None else self._gather(lambda: merge_all(own)))
-        self._passes += 1
-        if (seconds := time.monotonic() - self._start) > _QUIET_SECONDS:
+        number, seconds = next(self._passes), time.monotonic() - self._start
+        if seconds > _QUIET_SECONDS:
             where = f" from column {self._columns.start}" * bool(self._columns.start)
-            _LOGGER.info(
-                "fit: pass %d over the data%s ended at %.1f s", self._passes, where, seconds
-            )
+            _LOGGER.info("fit: pass %d over the data%s ended at %.1f s", number, where, seconds)
         return result
 
     def _gather(self, read: Callable[[], T]) -> list[T]:
