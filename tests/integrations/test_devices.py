@@ -23,18 +23,22 @@ WHERE_LACKS = [torch.uint16, torch.uint32, torch.uint64] if torch.__version__ < 
 
 
 class AsIfOnAnotherDevice(TorchDispatchMode):
-    """Sends our operators to the kernel that a CUDA tensor would reach."""
+    """Sends our operators to the kernel that a CUDA tensor would reach, and logs all others."""
+
+    def __init__(self):
+        super().__init__()
+        self.calls = []  # (operator, the tensors that it took, those that it gave)
 
     def __torch_dispatch__(self, op, types, args=(), kwargs=None):
-        # These two run on the host wherever their data lies.
-        if op.namespace == "myops" and op.overloadpacket not in (
-            myops._moments,
-            myops.broadcast_args,
-        ):
+        on_the_host = myops._moments, myops.broadcast_args  # wherever their data lies
+        if op.namespace == "myops" and op.overloadpacket not in on_the_host:
             keys = torch.DispatchKeySet(torch.DispatchKey.CUDA)
             with self:
                 return op.redispatch(keys, *args, **kwargs or {})
-        return op(*args, **kwargs or {})
+        result = op(*args, **kwargs or {})
+        tensors = ([t for t in tree_leaves(x) if torch.is_tensor(t)] for x in (args, result))
+        self.calls.append((op, *tensors))
+        return result
 
 
 @for_each_operator()
@@ -142,47 +146,19 @@ def test_transforms_on_special_values(function, eps):
     assert_like_the_kernel(function, torch.tensor(list(cases)).T, eps=eps)
 
 
-class RecordDevices(TorchDispatchMode):
-    def __init__(self):
-        super().__init__()
-        self.on_cpu = []
-
-    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
-        if op.namespace == "myops":
-            with self:
-                keys = torch.DispatchKeySet(torch.DispatchKey.CUDA)
-                return op.redispatch(keys, *args, **kwargs or {})
-        result = op(*args, **kwargs or {})
-        tensors = [t for t in tree_leaves(result) if torch.is_tensor(t)]
-        self.on_cpu += [op for t in tensors if t.is_cpu and t.ndim > 0]
-        return result
-
-
 def test_no_data_is_copied_to_the_cpu():
     # Reading a value of a meta tensor would raise.
     model, x = EveryOperator().to("meta"), rows(6).to("meta")
-    with RecordDevices() as record:
+    with AsIfOnAnotherDevice() as mode:
         sum(result.sum() for result in model(x)).backward()
-    assert record.on_cpu == []
+    assert [op for op, _, gave in mode.calls for t in gave if t.is_cpu and t.ndim > 0] == []
     assert all(p.grad.is_meta for p in model.parameters())
 
 
 def test_no_number_is_copied_to_the_device():
-    class RecordCopies(TorchDispatchMode):
-        def __torch_dispatch__(self, op, types, args=(), kwargs=None):
-            if op.namespace == "myops":
-                with self:
-                    keys = torch.DispatchKeySet(torch.DispatchKey.CUDA)
-                    return op.redispatch(keys, *args, **kwargs or {})
-            result = op(*args, **kwargs or {})
-            # Arithmetic passes a 0-dim CPU tensor to its kernel by value. All else copies it.
-            if any(t.is_cpu for t in tree_leaves(args) if torch.is_tensor(t)):
-                assert result.is_cpu or op is torch.ops.aten.mul.Tensor, op
-            return result
-
     x, k = (torch.ones(s, device="meta", requires_grad=True) for s in ((4, 3), 3))
     state = torch.ones(4, 3, device="meta", dtype=torch.bfloat16)
-    with RecordCopies():
+    with AsIfOnAnotherDevice() as mode:
         y = torch_ops.inv_box_cox(torch_ops.box_cox(x, 0.5, 1.0), k, 1.0)
         y = torch_ops.yeo_johnson(torch_ops.batch_box_cox(y, 0.5, 1), 0.3)
         y = torch_ops.select(x > 0, torch_ops.lerp_(torch_ops.lerp(x, y, 0.3), x, 0.1), 2.0)
@@ -190,6 +166,13 @@ def test_no_number_is_copied_to_the_device():
         for stochastic in (False, True):
             torch_ops.foreach_lerp_([state], [x.detach()], [0.1], stochastic=stochastic)
     assert x.grad.is_meta
+    crossing = {
+        op
+        for op, took, gave in mode.calls
+        if any(t.is_cpu for t in took) and any(t.is_meta for t in gave)
+    }
+    # Arithmetic passes a 0-dim CPU tensor to its kernel by value. All else copies it.
+    assert crossing == {torch.ops.aten.mul.Tensor}
 
 
 def test_what_reads_on_the_host_is_kept_out_of_cuda_graphs():

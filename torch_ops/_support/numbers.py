@@ -34,15 +34,11 @@ def kind_of(number: Any) -> complex:
     """A Python number of the same kind, for working out dtypes."""
     if _is_numpy(number):
         dtype = torch.as_tensor(number).dtype
-        return (
-            0j
-            if dtype.is_complex
-            else 0.0
-            if dtype.is_floating_point
-            else dtype != torch.bool and 0
-        )
+        if dtype.is_complex or dtype.is_floating_point:
+            return 0j if dtype.is_complex else 0.0
+        return False if dtype == torch.bool else 0
     if isinstance(number, SYMBOLIC):
-        return 0.0 if isinstance(number, torch.SymFloat) else isinstance(number, torch.SymInt) and 0
+        return {torch.SymFloat: 0.0, torch.SymInt: 0, torch.SymBool: False}[type(number)]
     return number
 
 

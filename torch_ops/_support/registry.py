@@ -111,13 +111,12 @@ def _portable_kernel(op: Operator, record: Record) -> Function:
     """What runs on every device that has no kernel of ours."""
 
     def update(self: Any, *rest: Any) -> Any:
-        result, targets = record.fake(self, *rest), self if isinstance(self, list) else [self]
-        values = record.definition(
-            self, *(rest if targets is self else (beside(self, a) for a in rest))
-        )
-        # All are read before any is written, as on the CPU, so tied tensors move once.
-        for target, value in zip(targets, values if targets is self else [values], strict=True):
-            target.copy_(value)
+        result = record.fake(self, *rest)
+        if isinstance(self, Tensor):
+            self.copy_(record.definition(self, *(beside(self, argument) for argument in rest)))
+        else:  # all are read before any is written, as on the CPU, so tied tensors move once
+            for target, value in zip(self, record.definition(self, *rest), strict=True):
+                target.copy_(value)
         return result
 
     return update if op._schema.is_mutable else partial(lowered, record.fake, record.definition)
