@@ -140,6 +140,18 @@ def add_inductor_rewrite(
         match.replace_by_example(replacement, args, run_functional_passes=False)
 
 
+def add_inductor_in_place_forms(
+    table: dict[Operator, Operator], condition: Callable[[Node], bool]
+) -> None:
+    """Let Inductor call the second of each pair where the first argument may be overwritten."""
+    from torch._inductor import lowering
+    from torch._inductor.fx_passes import reinplace
+
+    for op, in_place in table.items():
+        lowering.make_fallback(in_place, lowering.constrain_to_fake_tensors, warn=False)
+        reinplace.inplaceable_ops[op] = reinplace.InplaceableOp(in_place, 0, condition)
+
+
 def is_alias(node: Node) -> bool:
     return node.target is operator.getitem or getattr(node.target, "is_view", False)
 

@@ -58,6 +58,21 @@ def test_a_large_call_is_fused_where_that_pays(case, compiler):
     assert backward is None or kernels_called(code[1]) == backward
 
 
+def test_a_lone_update_runs_in_place(compiler):
+    def step(lone, by_number, read_later, follower, shifted, end):
+        doubled = torch_ops.lerp_(read_later, end, 0.5) * 2
+        torch_ops.lerp_(follower, lone, 0.5)  # reads what the next line overwrites
+        torch_ops.lerp_(lone, end, end[0])
+        torch_ops.lerp_(shifted, shifted[0], end)
+        return doubled, torch.ops.myops.lerp_.Scalar(by_number, end, 0.25)
+
+    tensors = [torch.rand(80, 80) for _ in range(6)]
+    copies = [tensor.clone() for tensor in tensors]
+    results, (code,) = run_and_get_code(torch.compile(step, fullgraph=True), *tensors)
+    assert_close((results, tensors), (step(*copies), copies), rtol=0, atol=0)
+    assert kernels_called(code).count("lerp_") == 2
+
+
 COMPILE_AND_REPORT = """
     import re, torch_ops
     from torch._inductor.utils import run_and_get_code

@@ -26,6 +26,11 @@ from .._support.registry import RECORDS, Declined, Fusion, Record, lowered
 _VECTOR_DTYPES = {*FLOATS, torch.bool, torch.uint8, torch.int8, torch.int32, torch.int64}
 # With fewer elements, the cost of calling a kernel from compiled code outweighs what it can gain.
 _LARGE = 4096
+# Functionalization turns each of the second into the first and a copy, which Inductor can undo.
+_IN_PLACE = {
+    torch.ops.myops.lerp.default: torch.ops.myops.lerp_.default,
+    torch.ops.myops.lerp.Scalar: torch.ops.myops.lerp_.Scalar,
+}
 
 
 def _fusable() -> dict[_compat.Operator, Record]:
@@ -105,6 +110,19 @@ def _is_full_mask(value: Any, result: Tensor) -> bool:
     )
 
 
+def _is_update(node: Node) -> bool:
+    """Whether all that happens to an input of the graph is that the result overwrites it."""
+    self: Any = node.args[0]
+    if node.target not in _IN_PLACE or self.op != "placeholder" or len(node.users) != 1:
+        return False
+    (user,) = node.users
+    return (
+        (user.target, user.args) == (torch.ops.aten.copy_.default, (self, node))
+        and set(self.users) == {node, user}
+        and self.meta["val"].dtype == node.meta["val"].dtype
+    )
+
+
 def _pays_to_fuse(node: Node, is_final: bool) -> bool:
     values = {source: source.meta.get("val") for source in node.all_input_nodes}
     if not _has_vector_code([*values.values(), *node.args]):
@@ -117,14 +135,21 @@ def _pays_to_fuse(node: Node, is_final: bool) -> bool:
         if is_stored and _is_full_mask(values[mask], node.meta["val"]):
             return False
     sources = [_source(s) for s, value in values.items() if getattr(value, "ndim", 0) > 0]
-    return any(map(_can_fuse, [*sources, *_users(node)]))
+    # Only in the final graph does a copy show whether it is an update.
+    users = [
+        user for user in _users(node) if is_final or user.target != torch.ops.aten.copy.default
+    ]
+    return any(map(_can_fuse, sources if _is_update(node) else sources + users))
 
 
 def register_pass(module: str) -> None:
     """Before the partition into forward and backward, so that cheap results need not be saved, and
     again after it.
     """
-    condition = partial(_pays_to_fuse, is_final=module == _compat.INDUCTOR_PASSES[-1])
+    is_final = module == _compat.INDUCTOR_PASSES[-1]
+    condition = partial(_pays_to_fuse, is_final=is_final)
+    if is_final:
+        _compat.add_inductor_in_place_forms(_IN_PLACE, _is_update)
     for op, record in _fusable().items():
         fusion: Any = record.fusion
         if fusion.on_cpu:

@@ -55,7 +55,7 @@ register(
         vmap=_vmap,
         definition=definition,
         sharding=sharding.elementwise,
-        fusion=Declined("Inductor sees lerp and a copy"),
+        fusion=Declined("Inductor sees lerp and a copy, which it fuses or puts back together"),
     ),
     _TENSOR,
     _SCALAR,
