@@ -8,6 +8,8 @@ SHELL := bash
 
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
+# Few of the modules are ever imported, and byte-compiling them all takes a minute.
+INSTALL := $(BIN)/pip install --no-compile
 PYTEST := $(BIN)/python -m pytest
 CXX_FILES := $(shell find csrc examples tests -name '*.cpp' -o -name '*.h')
 # Torch has ninja print each command in full. This cuts them to "[3/14] file", and passes the rest.
@@ -15,18 +17,18 @@ COMPILE := $(BIN)/python setup.py --quiet build_ext --inplace 2>&1 \
   | sed -u -E 's|^(\[[0-9]+/[0-9]+\]) .* -c [^ ]*/([^ /]+) -o .*|\1 \2|'
 
 .PHONY: build demo test lint format bench cliffs compiled-cliffs coefficients clean
-.PHONY: sweep sanitize leaks huge emulate clang installs convert other-torch
+.PHONY: long sweep sanitize leaks huge emulate clang installs convert other-torch
 .PRECIOUS: $(VENV)/.with-%
 
 $(VENV)/.ready:
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install torch==$(TORCH) numpy ninja 'setuptools>=77'
+	$(INSTALL) torch==$(TORCH) numpy ninja 'setuptools>=77'
 	@$(COMPILE)
-	$(BIN)/pip install --quiet --no-build-isolation --editable .
+	$(INSTALL) --quiet --no-build-isolation --editable .
 	touch $@
 
 $(VENV)/.with-%: pyproject.toml $(VENV)/.ready
-	$(BIN)/pip install --no-build-isolation --editable '.[$*]'
+	$(INSTALL) --no-build-isolation --editable '.[$*]'
 	touch $@
 
 TESTABLE := $(VENV)/.with-test,onnx build
@@ -38,7 +40,7 @@ demo: build
 	$(BIN)/python examples/demo.py
 
 test: $(TESTABLE)
-	$(PYTEST) -n auto --maxprocesses 4 $(ARGS)
+	$(PYTEST) -n auto --maxprocesses 4 --dist worksteal -m 'not long' $(ARGS)
 
 lint: $(VENV)/.with-lint,onnx
 	$(BIN)/ruff check .
@@ -66,6 +68,9 @@ clean:
 	rm -rf build dist torch_ops/_lib
 
 # The slow checks, which docs/testing.md describes.
+
+long: $(TESTABLE)
+	$(PYTEST) -n auto --maxprocesses 4 -m long $(ARGS)
 
 sweep: ARGS = -n auto -rP
 installs: $(VENV)/.with-uv

@@ -13,8 +13,8 @@ import torch
 import torch_ops
 
 from . import peers
-from .cliffs import LAYOUTS, speedup, table
-from .harness import Contest, check, silence, use_threads
+from .cliffs import LAYOUTS, table
+from .harness import OURS, Contest, check, sampler, silence, time_in_turn, use_threads
 
 SETTINGS = [(256, layout, torch.float32) for layout in LAYOUTS] + [(13, LAYOUTS[0], torch.float32)]
 SETTINGS += [(256, LAYOUTS[0], dtype) for dtype in (torch.float64, torch.bfloat16, torch.float16)]
@@ -37,7 +37,7 @@ def calls(width: int, layout: str, dtype: torch.dtype) -> Iterator[tuple[str, Ca
 def main() -> None:
     silence()
     use_threads(1)
-    ratios = []
+    found = []
     for setting in SETTINGS:
         print(*setting, flush=True)
         for name, function, arguments in calls(*setting):
@@ -47,11 +47,17 @@ def main() -> None:
             if function is not torch_ops.lerp_:
                 check(Contest(compiled, {"eager": eager}, tolerance=0))
             compiled()
-            ratios.append((speedup(compiled, eager, 21), name, *setting))
-    ratios.sort(key=lambda entry: entry[0])
-    print(f"\nCompiled beside eager: median {ratios[len(ratios) // 2][0]:.2f}x of {len(ratios)}")
-    for ratio, *label in ratios[:15]:
-        print(f"  {ratio:.2f}x ", *label)
+            times = time_in_turn(
+                {OURS: sampler(compiled, 3e-3), "eager": sampler(eager, 3e-3)}, 0, 21
+            )
+            slow, fast = (1e6 * times[side]["seconds"] for side in (OURS, "eager"))
+            found.append((slow - fast, fast, name, *setting))
+    found.sort(key=lambda entry: -entry[0])
+    print(
+        f"\nCompiling adds {found[len(found) // 2][0]:.0f} µs in the median of {len(found)} calls"
+    )
+    for added, eager_time, *label in found[:15]:
+        print(f"  {added:+5.0f} µs on {eager_time:5.0f} ", *label)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import copy
 import statistics
 import timeit
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -12,7 +13,7 @@ import torch_ops
 
 
 def model(x: Tensor, present: Tensor, lambda1: Tensor, prior: Tensor) -> Tensor:
-    """Transform each row, shrink it towards a prior, and let the prior stand in for absent rows."""
+    """Transform a table, shrink it towards a prior, and let that stand in for what is absent."""
     shape = torch_ops.broadcast_args(lambda1.shape, prior.shape)
     priors = torch_ops.broadcast_to(prior, shape)
     shrunk = torch_ops.lerp(torch_ops.box_cox(x, lambda1, 1.0), priors, 0.1)
@@ -22,26 +23,29 @@ def model(x: Tensor, present: Tensor, lambda1: Tensor, prior: Tensor) -> Tensor:
 def plain_model(x: Tensor, present: Tensor, lambda1: Tensor, prior: Tensor) -> Tensor:
     log = (x + 1).clamp(min=1e-6).log()
     y = torch.where(lambda1 == 0, log, (lambda1 * log).expm1() / lambda1)
-    return torch.where(present[:, None], torch.lerp(y, prior, 0.1), prior)
+    return torch.where(present.view(len(x), -1), torch.lerp(y, prior, 0.1), prior)
 
 
-def milliseconds(call: Callable[[], Tensor]) -> float:
-    return 1e3 * statistics.median(timeit.repeat(call, number=1, repeat=50))
+def milliseconds(calls: list[Callable[[], object]]) -> list[float]:
+    """Each call's median time. They take turns, so that all meet the same noise."""
+    rounds = [[timeit.timeit(call, number=1) for call in calls] for _ in range(40)]
+    return [1e3 * statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
 def compare_with_plain_torch() -> None:
-    x, present = torch.randn(4096, 256).exp(), torch.rand(4096) < 0.9
-    lambda1 = torch.tensor([0, 1e-6, -0.5, 0.3]).repeat(64)
-    arguments = x, present, lambda1, torch.tensor([0.5])
-    reference = plain_model(*(t.double() if t.is_floating_point() else t for t in arguments))
-    print("A model on [4096, 256] in float32, with its worst relative error against float64:")
-    for mode, prepare in (("eager", lambda f: f), ("compiled", torch.compile(fullgraph=True))):
-        times = []
-        for name, function in (("torch_ops", prepare(model)), ("torch", prepare(plain_model))):
-            error = (function(*arguments) / reference - 1).abs().max()
-            times.append(milliseconds(lambda f=function: f(*arguments)))
-            print(f"  {mode:9}{name:10}{times[-1]:6.2f} ms   error {error:.1e}")
-        print(f"  {mode:9}speed-up  {times[1] / times[0]:6.1f}x")
+    x, lambda1 = torch.randn(4096, 256).exp(), torch.tensor([0, 1e-6, -0.5, 0.3]).repeat(64)
+    prior, compiled = torch.tensor([0.5]), torch.compile(fullgraph=True, dynamic=False)
+    print("A model on [4096, 256] in float32: its time, and worst relative error against float64")
+    print(f"{'torch_ops':>37}{'torch':>22}{'speed-up':>19}")
+    for absent, shape in (("values", x.shape), ("rows", [len(x)])):
+        present = torch.rand(shape) < 0.9
+        reference = plain_model(x.double(), present, lambda1.double(), prior.double())
+        for mode, prepare in (("eager", lambda f: f), ("compiled", compiled)):
+            calls = [partial(prepare(f), x, present, lambda1, prior) for f in (model, plain_model)]
+            errors = [(call() / reference - 1).abs().max() for call in calls]
+            times = milliseconds(calls)
+            cells = [f"{t:9.2f} ms  {e:.1e} " for t, e in zip(times, errors, strict=True)]
+            print(f"  absent {absent:7}{mode:9}{''.join(cells)}{times[1] / times[0]:8.1f}x")
 
 
 def train(network: nn.Module, x: Tensor, target: Tensor, compiled: bool) -> float:

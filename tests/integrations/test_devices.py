@@ -180,6 +180,7 @@ def test_what_reads_on_the_host_is_kept_out_of_cuda_graphs():
         assert torch.Tag.cudagraph_unsafe in op.tags
 
 
+@pytest.mark.long
 def test_what_inductor_compiles_on_another_device(monkeypatch, compiler):
     monkeypatch.setattr(registry, "has_kernel", lambda device: False)
     # As Triton does, this contracts multiply-adds.

@@ -42,6 +42,7 @@ def test_export_keeps_the_operators_whole(model, program, tmp_path):
     assert_runs_elsewhere("torch.export.load('model.pt2').module()", model, tmp_path)
 
 
+@pytest.mark.long
 def test_aotinductor(model, program, tmp_path):
     torch._inductor.aoti_compile_and_package(program, package_path=str(tmp_path / "model.pt2"))
     assert_runs_elsewhere("torch._inductor.aoti_load_package('model.pt2')", model, tmp_path)
@@ -91,3 +92,18 @@ def test_a_lowered_program_still_checks_its_shape_tensors():
     assert_close(lowered(x, torch.tensor([5, 1, 2]), b), x.expand(5, 3, 2) * 2)
     with pytest.raises(RuntimeError, match="do not broadcast"):
         lowered(x, torch.tensor([5, 2, 2]), b)
+
+
+@pytest.mark.long
+def test_aotinductor_updates_an_input_in_place(tmp_path):
+    class Average(torch.nn.Module):
+        def forward(self, state, x):
+            torch_ops.lerp_(state, x, 0.25)
+            return x.sum()
+
+    state, x = torch.rand(80, 80), torch.rand(80, 80)
+    program = torch.export.export(Average(), (state.clone(), x))
+    path = torch._inductor.aoti_compile_and_package(program, package_path=str(tmp_path / "a.pt2"))
+    expected = torch.lerp(state, x, 0.25)
+    torch._inductor.aoti_load_package(path)(state, x)
+    assert_close(state, expected)

@@ -48,9 +48,9 @@ def test_the_moving_average():
 
 def test_the_demo():
     printed = run([sys.executable, ROOT / "examples" / "demo.py"])
-    errors = re.findall(r"torch_ops .* error (\S+)", printed)
+    errors = re.findall(r"absent .*? ms +(\S+)", printed)
     losses = re.findall(r"loss with the layer +(\S+)", printed)
-    assert [float(error) < 1e-6 for error in errors] == [True, True]
+    assert [float(error) < 1e-6 for error in errors] == [True] * 4
     assert [float(loss) < 0.003 for loss in losses] == [True, True]
 
 
