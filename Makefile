@@ -8,8 +8,9 @@ SHELL := bash
 
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
-# Few of the modules are ever imported, and byte-compiling them all takes a minute.
+# Byte-compiling every module takes a minute, so Python caches the few that it imports.
 INSTALL := $(BIN)/pip install --no-compile
+unexport PYTHONDONTWRITEBYTECODE
 PYTEST := $(BIN)/python -m pytest
 CXX_FILES := $(shell find csrc examples tests -name '*.cpp' -o -name '*.h')
 # Torch has ninja print each command in full. This cuts them to "[3/14] file", and passes the rest.
@@ -31,7 +32,8 @@ $(VENV)/.with-%: pyproject.toml $(VENV)/.ready
 	$(INSTALL) --no-build-isolation --editable '.[$*]'
 	touch $@
 
-TESTABLE := $(VENV)/.with-test,onnx build
+TOOLS := $(VENV)/.with-test,onnx,lint
+TESTABLE := $(TOOLS) build
 
 build: $(VENV)/.ready
 	@$(COMPILE)
@@ -42,13 +44,13 @@ demo: build
 test: $(TESTABLE)
 	$(PYTEST) -n auto --maxprocesses 4 --dist worksteal -m 'not long' $(ARGS)
 
-lint: $(VENV)/.with-lint,onnx
+lint: $(TOOLS)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
 
-format: $(VENV)/.with-lint,onnx
+format: $(TOOLS)
 	$(BIN)/ruff format .
 	$(BIN)/clang-format -i $(CXX_FILES)
 
@@ -61,7 +63,7 @@ cliffs: $(VENV)/.with-bench build
 compiled-cliffs: $(VENV)/.with-bench build
 	$(BIN)/python -m benchmarks.compiled
 
-coefficients: $(VENV)/.with-test,onnx
+coefficients: $(TOOLS)
 	$(BIN)/python tools/coefficients.py > csrc/math/coefficients.h
 
 clean:

@@ -1,4 +1,4 @@
-"""All five operators in a small model, then the Box-Cox layer in training. Run `make demo`."""
+"""The operators beside plain torch, then the Box-Cox layer in training. Run `make demo`."""
 
 import copy
 import statistics
@@ -12,18 +12,30 @@ from torch import Tensor, nn
 import torch_ops
 
 
-def model(x: Tensor, present: Tensor, lambda1: Tensor, prior: Tensor) -> Tensor:
-    """Transform a table, shrink it towards a prior, and let that stand in for what is absent."""
+def box_cox(x: Tensor, lambda1: Tensor) -> Tensor:
+    return torch_ops.box_cox(x, lambda1, 1.0)
+
+
+def plain_box_cox(x: Tensor, lambda1: Tensor) -> Tensor:
+    log = (x + 1).clamp(min=1e-6).log()
+    return torch.where(lambda1 == 0, log, (lambda1 * log).expm1() / lambda1)
+
+
+def model(x: Tensor, lambda1: Tensor, prior: Tensor, present: Tensor) -> Tensor:
+    """Transform each row, shrink it towards a prior, and let the prior stand in for absent rows."""
     shape = torch_ops.broadcast_args(lambda1.shape, prior.shape)
     priors = torch_ops.broadcast_to(prior, shape)
-    shrunk = torch_ops.lerp(torch_ops.box_cox(x, lambda1, 1.0), priors, 0.1)
-    return torch_ops.select(present, shrunk, priors)
+    return torch_ops.select(present, torch_ops.lerp(box_cox(x, lambda1), priors, 0.1), priors)
 
 
-def plain_model(x: Tensor, present: Tensor, lambda1: Tensor, prior: Tensor) -> Tensor:
-    log = (x + 1).clamp(min=1e-6).log()
-    y = torch.where(lambda1 == 0, log, (lambda1 * log).expm1() / lambda1)
-    return torch.where(present.view(len(x), -1), torch.lerp(y, prior, 0.1), prior)
+def plain_model(x: Tensor, lambda1: Tensor, prior: Tensor, present: Tensor) -> Tensor:
+    shrunk = torch.lerp(plain_box_cox(x, lambda1), prior.to(x.dtype), 0.1)
+    return torch.where(present[:, None], shrunk, prior)
+
+
+def gradient_by_lambda(function: Callable[..., Tensor], x: Tensor, lambda1: Tensor) -> Tensor:
+    leaves = x.detach().requires_grad_(), lambda1.detach().requires_grad_()
+    return torch.autograd.grad(function(*leaves), leaves, grad_outputs=x)[1]
 
 
 def milliseconds(calls: list[Callable[[], object]]) -> list[float]:
@@ -34,18 +46,23 @@ def milliseconds(calls: list[Callable[[], object]]) -> list[float]:
 
 def compare_with_plain_torch() -> None:
     x, lambda1 = torch.randn(4096, 256).exp(), torch.tensor([0, 1e-6, -0.5, 0.3]).repeat(64)
-    prior, compiled = torch.tensor([0.5]), torch.compile(fullgraph=True, dynamic=False)
-    print("A model on [4096, 256] in float32: its time, and worst relative error against float64")
-    print(f"{'torch_ops':>37}{'torch':>22}{'speed-up':>19}")
-    for absent, shape in (("values", x.shape), ("rows", [len(x)])):
-        present = torch.rand(shape) < 0.9
-        reference = plain_model(x.double(), present, lambda1.double(), prior.double())
-        for mode, prepare in (("eager", lambda f: f), ("compiled", compiled)):
-            calls = [partial(prepare(f), x, present, lambda1, prior) for f in (model, plain_model)]
+    extras = torch.tensor([0.5]), torch.rand(4096) < 0.9
+    off_zero = lambda1.double().where(lambda1 != 0, 1e-8)  # at 0 the formula has no gradient
+    cases = {
+        "box_cox": (box_cox, plain_box_cox, lambda f, *data: f(*data)),
+        "with backward": (box_cox, plain_box_cox, gradient_by_lambda),
+        "all five operators": (model, plain_model, lambda f, *data: f(*data, *extras)),
+    }
+    print("On [4096, 256] in float32, the time and the worst relative error against float64:")
+    print(f"{'torch_ops':>44}{'torch':>17}{'speed-up':>22}")
+    for mode, prepare in (("eager", lambda f: f), ("compiled", torch.compile(fullgraph=True))):
+        for name, (ours, plain, run) in cases.items():
+            reference = run(plain, x.double(), off_zero)
+            calls = [partial(run, prepare(function), x, lambda1) for function in (ours, plain)]
             errors = [(call() / reference - 1).abs().max() for call in calls]
             times = milliseconds(calls)
-            cells = [f"{t:9.2f} ms  {e:.1e} " for t, e in zip(times, errors, strict=True)]
-            print(f"  absent {absent:7}{mode:9}{''.join(cells)}{times[1] / times[0]:8.1f}x")
+            cells = [f"{t:9.2f} ms  {e:<7.1e}" for t, e in zip(times, errors, strict=True)]
+            print(f"  {mode:9}{name:19}{''.join(cells)}{times[1] / times[0]:10.1f}x")
 
 
 def train(network: nn.Module, x: Tensor, target: Tensor, compiled: bool) -> float:

@@ -46,11 +46,12 @@ def test_the_moving_average():
     assert [line.split()[-1] for line in printed.splitlines()] == ["1.63", "1.63", "1.00", "1.63"]
 
 
+@pytest.mark.long
 def test_the_demo():
     printed = run([sys.executable, ROOT / "examples" / "demo.py"])
-    errors = re.findall(r"absent .*? ms +(\S+)", printed)
+    errors = re.findall(r" ms +(\S+) .* ms", printed)
     losses = re.findall(r"loss with the layer +(\S+)", printed)
-    assert [float(error) < 1e-6 for error in errors] == [True] * 4
+    assert [float(error) < 1e-6 for error in errors] == [True] * 6
     assert [float(loss) < 0.003 for loss in losses] == [True, True]
 
 
