@@ -1,3 +1,5 @@
+#include <functional>
+
 #include "cpu/loops/rows.h"
 #include "math/lerp.h"
 #include "math/stochastic_rounding.h"
@@ -18,10 +20,10 @@ void run(const Loop& loop) {
   for_each_block(loop, dtypes, V::kSize, [&](const Pointers& given, int64_t count) {
     // Local copies, which the stores cannot alias.
     const Pointers at = given;
-    const auto [key0, key1] = parameters_of<StochasticParameters>(loop);
+    const auto keys = parameters_of<StochasticParameters>(loop);
     const auto round = [&](auto weight_at) MYOPS_INLINE_LAMBDA {
       for (int64_t i = 0; i < count; i += V::kSize) {
-        auto random = random_16_bits(V::Bits::load_cached(at[kIndex], i), key0, key1);
+        auto random = random_16_bits(V::Bits::load_cached(at[kIndex], i), keys.key0, keys.key1);
         V exact = Lerp()(V::load<Short>(at[kSelf], i), V::load<End>(at[kEnd], i), weight_at(i));
         if constexpr (std::is_same_v<Short, Half>) {
           stochastic_half(exact, random).template store<Half>(at[kOut], i);
@@ -30,6 +32,7 @@ void run(const Loop& loop) {
         }
       }
     };
+    // What lerp derives from a constant weight is then computed once.
     if (is_constant && count > 0) {
       round([weight = *reinterpret_cast<float*>(at[kWeight])](int64_t)
                 MYOPS_INLINE_LAMBDA { return V(weight); });
