@@ -11,6 +11,8 @@ from torch import Tensor, nn
 
 import torch_ops
 
+ROWS = 32768  # enough that the fixed cost of a compiled call does not hide the kernels
+
 
 def box_cox(x: Tensor, lambda1: Tensor) -> Tensor:
     return torch_ops.box_cox(x, lambda1, 1.0)
@@ -40,20 +42,20 @@ def gradient_by_lambda(function: Callable[..., Tensor], x: Tensor, lambda1: Tens
 
 def milliseconds(calls: list[Callable[[], object]]) -> list[float]:
     """Each call's median time. They take turns, so that all meet the same noise."""
-    rounds = [[timeit.timeit(call, number=1) for call in calls] for _ in range(40)]
+    rounds = [[timeit.timeit(call, number=1) for call in calls] for _ in range(11)]
     return [1e3 * statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
 def compare_with_plain_torch() -> None:
-    x, lambda1 = torch.randn(4096, 256).exp(), torch.tensor([0, 1e-6, -0.5, 0.3]).repeat(64)
-    extras = torch.tensor([0.5]), torch.rand(4096) < 0.9
+    x, lambda1 = torch.randn(ROWS, 256).exp(), torch.tensor([0, 1e-6, -0.5, 0.3]).repeat(64)
+    extras = torch.tensor([0.5]), torch.rand(ROWS) < 0.9
     off_zero = lambda1.double().where(lambda1 != 0, 1e-8)  # at 0 the formula has no gradient
     cases = {
         "box_cox": (box_cox, plain_box_cox, lambda f, *data: f(*data)),
         "with backward": (box_cox, plain_box_cox, gradient_by_lambda),
         "all five operators": (model, plain_model, lambda f, *data: f(*data, *extras)),
     }
-    print("On [4096, 256] in float32, the time and the worst relative error against float64:")
+    print(f"On [{ROWS}, 256] in float32, the time and the worst relative error against float64:")
     print(f"{'torch_ops':>44}{'torch':>17}{'speed-up':>22}")
     for mode, prepare in (("eager", lambda f: f), ("compiled", torch.compile(fullgraph=True))):
         for name, (ours, plain, run) in cases.items():
