@@ -60,7 +60,7 @@ def test_a_git_url_beside_the_users_torch(clone):
 
 def test_a_torch_in_the_user_site(clone):
     env, tools = {"PYTHONUSERBASE": str(clone.parent / "user")}, clone.parent / "env" / "bin"
-    run([sys.executable, "-m", "venv", "--system-site-packages", tools.parent])
+    run([sys.executable, "-m", "venv", "--system-site-packages", "--upgrade-deps", tools.parent])
     run([tools / "pip", "install", "--user", f"torch=={RELEASE}"], env=env)
     assert_installs(tools, clone, env=env)
     assert "Requires-Dist: torch\n" in next(tools.parent.rglob("torch_ops-*/METADATA")).read_text()
