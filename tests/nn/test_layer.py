@@ -149,6 +149,11 @@ def test_yeo_johnson_equals_scikit_learn(cancer):
     columns = [scipy.stats.zscore(scipy.stats.yeojohnson(*pair)) for pair in pairs]
     expected = torch.stack(list(map(tensor, columns)), 1).float()
     assert_close(YeoJohnson(41).fit(x)(x), expected, rtol=0, atol=1e-4)
+    # The bare curve also agrees where the data never was, across 0 too.
+    x, other = x[:, :32], -x[:, :32].roll(1, 0) / 3
+    expected = PowerTransformer().fit(x.double().numpy()).transform(other.double().numpy())
+    result = YeoJohnson(32, tails=False).fit(x)(other)
+    assert_close(result, tensor(expected).float(), rtol=1e-4, atol=1e-4)
 
 
 def test_yeo_johnson_inverts_flags_and_rare_counts():
