@@ -5,6 +5,7 @@ import os
 import sys
 
 import exact
+import numpy as np
 import pytest
 import torch
 from accuracy_inputs import INPUTS, unclamped
@@ -16,16 +17,25 @@ import torch_ops  # noqa: F401
 SETTINGS = [(0, 0), (1e-40, 1), (1e-7, 0), (0.01, 0.3), (0.27, 1), (-0.53, 0), (1.06, 0)]
 SETTINGS += [(-1.7, 1), (3.3, 0), (-13.1, 0), (53, 1), (-100, 0)]
 CHUNK = 2**15
+# Beyond e^±200 a float32 result has long since overflowed or settled, and NumPy turns slow.
+FAR = 200
 
 
+# The references are NumPy's, which stays vectorized while torch is held to the baseline.
 def box_cox(x, lambda1, shift):
-    u = x.log1p() if shift == 1 else (x + shift).log_()
-    return u.mul_(lambda1).expm1_().div_(lambda1) if lambda1 else u
+    u = np.log1p(x) if shift == 1 else np.log(x + shift)
+    return np.expm1(np.clip(u * lambda1, -FAR, FAR)) / lambda1 if lambda1 else u
 
 
-def inv_box_cox(y, lambda1, shift):
-    v = (y * lambda1).log1p_().div_(lambda1) if lambda1 else y
-    return v.expm1() if shift == 1 else v.exp().sub_(shift)
+def inv_box_cox(y, lambda1, shift, beyond=math.nan):
+    """`beyond` is the result for a y outside the transform's range."""
+    z = y * lambda1
+    if z.max() < -1:  # spares NumPy a chunk of slow NaNs
+        return np.full_like(y, beyond)
+    v = np.clip(np.log1p(z) / lambda1 if lambda1 else y, -FAR, FAR)
+    x = np.expm1(v) if shift == 1 else np.exp(v) - shift
+    x[z < -1] = beyond
+    return x
 
 
 # Only the side below 0, since the other is Box-Cox with a shift of 1.
@@ -34,16 +44,18 @@ def yeo_johnson(x, lambda1, _):
 
 
 def inv_yeo_johnson(y, lambda1, _):
-    return inv_box_cox(y, 2 - lambda1, 1).nan_to_num_(math.inf, math.inf)
+    return inv_box_cox(y, 2 - lambda1, 1, beyond=math.inf)
 
 
 def ulp_errors(result, expected, at_least):
     """In float32. An overflow counts as 2^128, and a NaN must be one in both."""
-    result, expected = (t.nan_to_num(-(2.0**140)) for t in (result.double(), expected))
-    size = expected.abs().clamp_(max(at_least, 2.0**-126), 2.0**127)
-    binade = size.view(torch.int64).bitwise_and_(-(2**52)).view(torch.float64)
-    difference = result.clamp_(-(2.0**128), 2.0**128).sub_(expected.clamp_(-(2.0**128), 2.0**128))
-    return difference.abs_().div_(binade).mul_(2**23)
+    if not np.isfinite(result).all():
+        result = np.clip(result, -(2.0**128), 2.0**128, dtype=np.float64)
+        expected = np.clip(expected, -(2.0**128), 2.0**128)
+        result[np.isnan(result)], expected[np.isnan(expected)] = -(2.0**140), -(2.0**140)
+    size = np.clip(abs(expected), max(at_least, 2.0**-126), 2.0**127)
+    binade = (size.view(np.int64) & -(2**52)).view(np.float64)
+    return abs(result - expected) / binade * 2**23
 
 
 def sweep_float32(reference, stride):
@@ -57,15 +69,18 @@ def sweep_float32(reference, stride):
         for low, high in ranges:
             for start in range(low, high, CHUNK * stride):
                 end = min(high, start + CHUNK * stride)
-                x = torch.arange(start, end, stride, dtype=torch.int32).view(torch.float32)
+                x = np.arange(start, end, stride, dtype=np.int32).view(np.float32)
                 if is_mirrored:
-                    result = -function(-x, lambda1)
+                    result = -function(torch.from_numpy(-x), lambda1).numpy()
                 else:
-                    result = function(x, lambda1, shift if shift else None)
-                expected = reference(x.double(), lambda1.item(), shift.item())
+                    result = function(torch.from_numpy(x), lambda1, shift or None).numpy()
+                expected = reference(x.astype(np.float64), lambda1.item(), shift.item())
+                if np.array_equal(result, expected.astype(np.float32)):
+                    continue  # within half a ULP
                 errors = ulp_errors(result, expected, at_least)
-                if errors.amax() > worst[0]:
-                    worst = errors.amax().item(), [x[errors.argmax()].item(), *setting]
+                error = np.nan_to_num(errors.max(), nan=math.inf)
+                if error > worst[0]:
+                    worst = error, [x[errors.argmax()].item(), *setting]
     return worst
 
 
@@ -93,6 +108,7 @@ def test_within_4_ulp(instruction_set, name):
 
 if __name__ == "__main__":
     torch.manual_seed(0)
+    np.seterr(all="ignore")
     torch.set_num_threads(1)  # the tests run side by side
     name, stride = sys.argv[1], int(os.environ.get("SWEEP_STRIDE", 1))
     print("{:.2f} ULP for float32 in turn, at {}".format(*sweep_float32(globals()[name], stride)))
