@@ -50,20 +50,28 @@ class Ternary {
   MYOPS_INLINE static void row(char* a, char* b, char* c, T constant, char* out, int64_t count) {
     const auto at = [&]<int N>(int64_t i) MYOPS_INLINE_LAMBDA {
       using V = Vec<T, N>;
-      return f(V::template load<A>(a, i), V::template load<B>(b, i),
-               Constant ? V(constant) : V::template load<C>(c, i));
+      // Only converting 16-bit floats takes long enough for a prefetch to pay. With wider ones it
+      // costs a Zen 4 up to a fifth.
+      if constexpr (sizeof(A) == 2) {
+        for (const char* array : {a, b, out}) {
+          isa::prefetch_ahead<V::kSize * sizeof(A)>(array + i * sizeof(A));
+        }
+        isa::prefetch_ahead<Constant ? 0 : V::kSize * sizeof(C)>(c + i * sizeof(C));
+      }
+      return f(V::template load_cached<A>(a, i), V::template load_cached<B>(b, i),
+               Constant ? V(constant) : V::template load_cached<C>(c, i));
     };
     // The last register overlaps the one before it. It is read first, since out may be a.
     const int64_t last = count - kLanes;
     auto tail = at.template operator()<1>(last);
     int64_t i = 0;
     for (; i + kLanes < last; i += 2 * kLanes) {
-      at.template operator()<2>(i).template store<A>(out, i);
+      at.template operator()<2>(i).template store_cached<A>(out, i);
     }
     if (i < last) {
-      at.template operator()<1>(i).template store<A>(out, i);
+      at.template operator()<1>(i).template store_cached<A>(out, i);
     }
-    tail.template store<A>(out, last);
+    tail.template store_cached<A>(out, last);
   }
 
   template <bool Constant>

@@ -163,7 +163,7 @@ struct Vec {
     return load_cached<S>(array, index);
   }
 
-  // The same from an array that is likely to be in L1, where a prefetch would only cost time.
+  // The same without the prefetch, which only costs time where the array is likely to be in L1.
   template <class S = T>
   MYOPS_INLINE static Vec load_cached(const char* array, int64_t index) {
     return MYOPS_EACH(T, load_register<S>(array + (index + i * kLanes) * sizeof(S)));
