@@ -14,7 +14,9 @@ Tensor moments_cpu(const Tensor& self, const Tensor& lambda1, const std::optiona
   TORCH_CHECK(self.dim() == 2, "_moments: self must be 2-D, got shape ", self.sizes());
   const Tensor& lambda2 = shift ? *shift : center;  // which Yeo-Johnson's kernel does not read
   check_curve("_moments", self, {{"lambda1", lambda1}, {"shift", lambda2}, {"center", center}});
-  const Tensor sums = at::detail::empty_cpu({8, self.size(1)}, at::kDouble);
+  // Rows that lie a power of two apart would all compete for the same sets of L1.
+  const int64_t width = self.size(1), pitch = width % 256 == 0 ? width + 64 : width;
+  const Tensor sums = at::detail::empty_strided_cpu({8, width}, {pitch, 1}, at::kDouble);
   Plan({self, lambda1, lambda2, center}, sums.unbind())
       .run({shift ? kBoxCox : kYeoJohnson, at::kDouble, /*grain=*/8192});
   return sums;

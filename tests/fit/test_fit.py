@@ -60,6 +60,28 @@ def test_a_wide_table_is_fitted_in_blocks(monkeypatch):
         fit_box_cox(x)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.int32, torch.uint16, torch.uint64])
+@pytest.mark.parametrize(
+    ("fit", "optimum"),
+    [
+        (fit_box_cox, lambda column: scipys([column]).item()),
+        (fit_yeo_johnson, scipy.stats.yeojohnson_normmax),
+    ],
+)
+def test_the_last_passes_read_only_the_columns_that_need_them(fit, optimum, dtype, monkeypatch):
+    x = (torch.randn(60, 40).mul(0.5).exp() * 1000).round()
+    x[:, [3, 17]] = 30 - (torch.rand(60, 2) ** 4 * 25).round()  # far from where the search starts
+    widths, moments = [], torch.ops.myops._moments
+
+    def recorded(rows, *others):
+        widths.append(rows.shape[1])
+        return moments(rows, *others)
+
+    monkeypatch.setattr(torch.ops.myops, "_moments", recorded)
+    assert_fits(fit(x.to(dtype)), tensor([optimum(column) for column in x.T.double().numpy()]))
+    assert min(widths) < 10
+
+
 def exact_optimum(column, near):
     logs = [mpmath.log(x) for x in column.tolist()]
     logs = [u - sum(logs) / len(logs) for u in logs]

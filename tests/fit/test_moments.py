@@ -41,8 +41,9 @@ def test_moments(shift):
     assert_close(sums, expected, rtol=1e-4, atol=0)
 
 
-def test_a_column_has_the_same_sums_in_a_wide_table():
-    x, parameters = torch.rand(9, 700), torch.rand(3, 700, dtype=torch.float64)
-    columns = torch.tensor([0, 255, 256, 511, 699])
+@pytest.mark.parametrize("width", [700, 768])
+def test_a_column_has_the_same_sums_in_a_wide_table(width):
+    x, parameters = torch.rand(9, width), torch.rand(3, width, dtype=torch.float64)
+    columns = torch.tensor([0, 255, 256, 511, width - 1])
     few = torch.ops.myops._moments(x[:, columns], *parameters[:, columns])
     assert_close(torch.ops.myops._moments(x, *parameters)[:, columns], few, rtol=1e-13, atol=1e-15)

@@ -114,7 +114,7 @@ def search(
         done |= converged | narrow | (high <= lowest) | (low >= highest)
         if done.all():
             break
-        moments = table.moments(select(done, start, lambda1), shift, center)
+        moments = table.moments(select(done, start, lambda1), shift, center, wanted=~done)
         if not table.is_fixed:
             # Where other rows came this time, nothing is gained below the standard error.
             drift = (center + moments.c - logs.mean).abs()

@@ -9,7 +9,7 @@ import time
 import traceback
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -25,6 +25,7 @@ T = TypeVar("T")
 _LOGGER = logging.getLogger("torch_ops")
 _QUIET_SECONDS = 2.0
 _BLOCK_COLUMNS = 1 << 13  # few enough for a search's many temporaries to stay in the cache
+_FEW = 4  # gathering columns pays if fewer than one in this many are wanted
 _SAMPLE_ROWS = 256
 
 
@@ -55,6 +56,11 @@ class Moments(NamedTuple):
     @property
     def variance(self) -> Tensor:
         return self.y_y - self.y.square()
+
+
+def _sums_of_some(columns: Tensor, *arguments: Any) -> Tensor:
+    some = torch.ops.myops._moments(*(t if t is None else t[..., columns] for t in arguments))
+    return some.new_zeros(len(some), arguments[0].shape[1]).index_copy_(1, columns, some)
 
 
 class _Extent(NamedTuple):
@@ -119,10 +125,14 @@ class Table:
         unresolved = torch.full_like(spread, 256 * eps * eps).where(spread >= 1, 2 * eps)
         return spread <= size * unresolved.clamp(min=noise)
 
-    def moments(self, lambda1: Tensor, shift: Tensor | None, center: Tensor) -> Moments:
-        """One pass over the data."""
-        op = torch.ops.myops._moments
-        sums = self._reduce(lambda chunk: op(chunk.rows, lambda1, shift, center), torch.add)
+    def moments(
+        self, lambda1: Tensor, shift: Tensor | None, center: Tensor, wanted: Tensor | None = None
+    ) -> Moments:
+        """One pass over the data. Columns that are not `wanted` may come out as NaN."""
+        summed: Callable[..., Tensor] = torch.ops.myops._moments
+        if self.is_fixed and wanted is not None and wanted.sum() * _FEW < len(wanted):
+            summed = partial(_sums_of_some, wanted.nonzero().flatten())
+        sums = self._reduce(lambda chunk: summed(chunk.rows, lambda1, shift, center), torch.add)
         if sums is None:
             raise ValueError("data was empty when it was read again; pass a list or a DataLoader")
         found = Moments.from_sums(sums)
