@@ -42,8 +42,9 @@ def test_a_failure_on_a_new_release_begins_with_that(project):
 def test_the_label_is_that_of_the_libraries(project, ninja):
     tools, libraries = project / "bin", project / "torch_ops" / "_lib"
     tools.mkdir()
+    # The system's tools come first, since a stand-in such as ccache's needs the rest of the path.
+    folders = os.pathsep.join([str(Path(sys.executable).parent), os.defpath, os.environ["PATH"]])
     for name in ("c++", "g++", "gcc", "as", "ld", "which", *["ninja"] * ninja):
-        folders = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
         (tools / name).symlink_to(shutil.which(name, path=folders))
     for release in ("2.11.0", "2.16.0"):
         env = {"PATH": str(tools), "TORCH_OPS_CXXFLAGS": f'-DMARK="for-{release}"'}
