@@ -31,7 +31,7 @@ class Contest:
     limit: Call | None = None
     exact: np.ndarray | None = None  # the result's first rows, in extended precision
     tolerance: float = 1e-4
-    # Other calls of ours, which are timed for scale and are no peers.
+    # Other calls, which are timed for scale and are no peers.
     baselines: dict[str, Call] = field(default_factory=dict)
 
 

@@ -19,6 +19,7 @@ def select(shape: list[int], by_row: bool, dtype: torch.dtype = torch.float32) -
         peers.everywhere(formula, mask.view(shape[0], -1), x, y),
         copy_limit(mask, x, x) if by_row else copy_limit(mask, x, y, x),
         tolerance=0,
+        baselines={"clone": x.clone} if by_row else {},
     )
 
 

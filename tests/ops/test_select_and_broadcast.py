@@ -29,6 +29,23 @@ def test_bits_are_copied_unchanged(dtype, mask_shape):
     assert torch.equal(copied, x.repeat(2, 1, 1, 3))
 
 
+@pytest.mark.parametrize(
+    "dtype", [torch.uint8, torch.int16, torch.float32, torch.float64, torch.complex128], ids=str
+)
+def test_rows_of_every_width(dtype):
+    for rows, width in itertools.product((3, 16, 531), range(1, 68)):
+        raw = torch.randint(256, (2, rows, width + 2, dtype.itemsize), dtype=torch.uint8)
+        x, y = raw.view(dtype)[:, :, 1:-1, 0]  # signalling NaNs included
+        flags = torch.tensor([0, 0, 0, 1, 2, 255], dtype=torch.uint8)[torch.randint(6, [rows])]
+        for other in (y, y[:1].expand_as(x), y[0, 0].expand_as(x)):
+            expected = torch.stack([other, x])[(flags != 0).long(), torch.arange(rows)]
+            result = select(flags.view(torch.bool), x, other)
+            assert torch.equal(result.view(torch.uint8), expected.view(torch.uint8))
+        column = raw[0, :, 0].contiguous()
+        result = broadcast_to(column.view(dtype), [rows, width])
+        assert torch.equal(result.view(torch.uint8), column.repeat(1, width))
+
+
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float64, torch.int32, torch.bool], ids=str)
 @pytest.mark.parametrize("number", [0, True, 0.5, -torch.inf, 1j])
 def test_a_number_as_one_branch_behaves_as_in_torch_where(dtype, number):

@@ -2,6 +2,7 @@
 
 #include "cpu/loops/blocks.h"
 #include "cpu/loops/copy.h"
+#include "cpu/loops/stores.h"
 #include "cpu/simd/isa.h"
 
 namespace myops {
@@ -33,20 +34,38 @@ void blend(const Pointers& arrays, int64_t count) {
 
 // Where the condition holds for a whole row, the other branch's row is not even read.
 void copy_rows(const Loop& loop) {
-  constexpr int64_t kRowsAhead = 2, kBytesAhead = 1024;
-  const int itemsize = loop.operands[kOut].itemsize;
-  const int64_t prefetched = std::min(loop.sizes[0] * itemsize, kBytesAhead);
-  const auto view = [&](const Row<4>& row, int k) {
-    return View{row[k], loop.operands[k].strides};
-  };
-  const auto chosen = [&](const Row<4>& row) { return view(row, kY - (*row[kCondition] != 0)); };
   for_each_row<4>(loop, [&](const Row<4>& row) {
-    // The processor cannot foresee which branch comes next.
-    const char* next = chosen(row.ahead(kRowsAhead)).data;
-    for (int64_t line = 0; line < prefetched; line += isa::kCacheLine) {
-      __builtin_prefetch(next + line);
-    }
-    copy(view(row, kOut), chosen(row), {1, loop.sizes}, itemsize);
+    const auto view = [&](int k) { return View{row[k], loop.operands[k].strides}; };
+    copy(view(kOut), view(*row[kCondition] ? kX : kY), {1, loop.sizes},
+         loop.operands[kOut].itemsize);
+  });
+}
+
+// The same for dense rows of any width, with no call and no branch for each.
+void copy_dense_rows(const Loop& loop, int64_t row_bytes) {
+  const int64_t ahead = isa::kPrefetchDistance / row_bytes + 1;
+  with_stores<1>(row_bytes, [&]<int Bytes>(auto cover) {
+    for_each_plane<4>(loop, [=](const Rows<4> rows) {
+      // The carry out of a byte stands for a comparison, which GCC would turn into a branch.
+      const auto chosen = [&](int64_t i) {
+        return rows(kY - ((uint8_t(*rows(kCondition, i)) + int64_t(0xff)) >> 8), i);
+      };
+      for (int64_t i = 0; i < rows.count; ++i) {
+        const char* source = chosen(i);
+        char* target = rows(kOut, i);
+        if (row_bytes < isa::kCacheLine) {  // nearly every line of both branches is needed
+          isa::prefetch_ahead<1>(source);
+          isa::prefetch_ahead<1>(target);
+          cover([=](int64_t at) { std::memcpy(target + at, source + at, Bytes); });
+        } else {  // the processor cannot foresee which branch comes next
+          cover([=, next = chosen(std::min(i + ahead, rows.count - 1))](int64_t at) {
+            __builtin_prefetch(next + at);
+            isa::prefetch_ahead<Bytes>(target + at);
+            std::memcpy(target + at, source + at, Bytes);
+          });
+        }
+      }
+    });
   });
 }
 
@@ -70,7 +89,10 @@ template <class Word, int Words = 1>
 void run(const Loop& loop) {
   constexpr int64_t kBytes = sizeof(Word) * Words, kLongRowBytes = 256, kLongRow = 8;
   const auto is_strided = [&](int k) { return loop.operands[k].strides[0] > kBytes; };
-  if (loop.operands[kCondition].strides[0] == 0 && loop.sizes[0] * kBytes >= kLongRowBytes) {
+  const auto is_dense = [&](int k) { return loop.operands[k].strides[0] == kBytes; };
+  if (loop.operands[kCondition].strides[0] == 0 && is_dense(kX) && is_dense(kY) && is_dense(kOut)) {
+    copy_dense_rows(loop, loop.sizes[0] * kBytes);
+  } else if (loop.operands[kCondition].strides[0] == 0 && loop.sizes[0] * kBytes >= kLongRowBytes) {
     copy_rows(loop);
   } else if (is_strided(kX) && is_strided(kY) && loop.sizes[0] >= kLongRow) {
     pick_elements<kBytes>(loop);

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "cpu/simd/isa.h"
+#include "stores.h"
 
 namespace myops {
 namespace {
@@ -56,17 +57,10 @@ auto repeated(const char* source) {
   }
 }
 
-// Writes dense rows from dense or constant ones, in the widest stores that fit a row. The last
-// store of a row overlaps the one before it, so a narrow row needs no scalar tail.
-template <class T, bool Constant, int Bytes = sizeof(T) == 16 ? 16 : isa::kBytes>
+// Writes dense rows from dense or constant ones.
+template <class T, bool Constant>
 void write_rows(const Plane& p) {
-  const int64_t last = p.width * sizeof(T) - Bytes;
-  if constexpr (Bytes > sizeof(T)) {
-    if (last < 0) {
-      return write_rows<T, Constant, Bytes / 2>(p);
-    }
-  }
-  const auto for_rows = [&](auto write_row) MYOPS_INLINE_LAMBDA {
+  const auto for_rows = [&]<int Bytes>(auto cover) MYOPS_INLINE_LAMBDA {
     // Local copies, which the stores cannot alias.
     const int64_t source_pitch = p.source_pitch, target_pitch = p.target_pitch;
     const char* source = p.source;
@@ -74,27 +68,39 @@ void write_rows(const Plane& p) {
 #pragma GCC unroll 4
     for (int64_t rows = p.rows; rows > 0; --rows, source += source_pitch, target += target_pitch) {
       auto value = repeated<T, Bytes>(source);
-      write_row([=](int64_t at) {
+      cover([=](int64_t at) {
         isa::prefetch_ahead<Bytes>(target + at);
         write(target + at, Constant ? value : read<decltype(value)>(source + at));
       });
     }
   };
-  if (last == 0) {
-    for_rows([](auto put) { put(0); });
-  } else if (last <= Bytes) {
-    for_rows([last](auto put) {
-      put(0);
-      put(last);
-    });
-  } else {
-    for_rows([last](auto put) {
-      for (int64_t at = 0; at < last; at += Bytes) {
-        put(at);
-      }
-      put(last);
-    });
+  with_stores<sizeof(T), sizeof(T) == 16 ? 16 : isa::kBytes>(p.width * sizeof(T), for_rows);
+}
+
+// Spreads a dense column of 32-bit elements over narrow, adjacent rows. Shuffles fill whole
+// registers, where write_rows would need a store or two for each row. Returns the rows left over.
+Plane spread_column(Plane p) {
+  constexpr int kWideRow = 8;  // from here on, plain stores are as fast
+  constexpr int kLanes = isa::kBytes / sizeof(float), kRows = isa::kTableSize, kFractionBits = 16;
+  if (kLanes < kRows || p.rows < kRows || p.width >= kWideRow || p.source_pitch != p.target_step ||
+      p.target_pitch != p.width * p.target_step) {
+    return p;
   }
+  // Each lane's row in fixed point. Rounding the step up is exact for rows this narrow.
+  const uint32_t step = ((1 << kFractionBits) + p.width - 1) / p.width;
+  isa::U32 first;
+  for (int lane = 0; lane < kLanes; ++lane) {
+    first[lane] = lane * step;
+  }
+  for (; p.rows >= kRows; p.rows -= kRows, p.source += kRows * sizeof(float)) {
+    const auto& table = *reinterpret_cast<const float (*)[kRows]>(p.source);
+    isa::U32 row = first;
+    for (int64_t i = 0; i < p.width; ++i, row += kLanes * step, p.target += isa::kBytes) {
+      isa::prefetch_ahead<isa::kBytes>(p.target);
+      write(p.target, isa::lookup(table, row >> kFractionBits));
+    }
+  }
+  return p;
 }
 
 template <class T>
@@ -150,7 +156,7 @@ void copy_plane(const Plane& p) {
       write_rows<T, false>(p);
     }
   } else if (dense && p.source_step == 0) {
-    write_rows<T, true>(p);
+    write_rows<T, true>(sizeof(T) == sizeof(float) ? spread_column(p) : p);
   } else if (p.rows > 1 && p.source_step > p.source_pitch) {
     copy_tiles<T>(p);
   } else {

@@ -56,43 +56,45 @@ void for_each_strip(const Loop& loop, int64_t width, F f) {
   }
 }
 
-// The start of a row, in a loop of Count operands.
+// The two innermost dimensions of a loop of Count operands.
 template <int Count>
-struct Row {
+struct Rows {
   static_assert(Count <= kMaxOperands);
 
-  std::array<char*, Count> at;
+  std::array<char*, Count> first;
   std::array<int64_t, Count> pitch;
-  int64_t following;  // the rows after this one that `pitch` reaches
+  int64_t count;
 
-  char* operator[](int operand) const { return at[operand]; }
-
-  // That many rows on, or as far as `pitch` reaches.
-  Row ahead(int64_t rows) const {
-    rows = std::min(rows, following);
-    Row next = *this;
-    for (int k = 0; k < Count; ++k) {
-      next.at[k] += rows * pitch[k];
-    }
-    next.following -= rows;
-    return next;
-  }
+  char* operator()(int operand, int64_t row) const { return first[operand] + row * pitch[operand]; }
 };
+
+// Calls f(rows) at every index of the other dimensions.
+template <int Count, class F>
+void for_each_plane(const Loop& loop, F f) {
+  for_each_index(loop, std::min(loop.ndim, 2), [&loop, f](const Pointers& origin) {
+    Rows<Count> rows;
+    for (int k = 0; k < Count; ++k) {
+      rows.first[k] = origin[k];
+      rows.pitch[k] = loop.ndim > 1 ? loop.operands[k].strides[1] : 0;
+    }
+    rows.count = loop.ndim > 1 ? loop.sizes[1] : 1;
+    f(rows);
+  });
+}
+
+// Where a row starts in each operand.
+template <int Count>
+using Row = std::array<char*, Count>;
 
 // Calls f(row) for each row.
 template <int Count, class F>
 void for_each_row(const Loop& loop, F f) {
-  for_each_index(loop, std::min(loop.ndim, 2), [&loop, f](const Pointers& origin) {
-    Row<Count> row;
-    for (int k = 0; k < Count; ++k) {
-      row.at[k] = origin[k];
-      row.pitch[k] = loop.ndim > 1 ? loop.operands[k].strides[1] : 0;
-    }
-    for (row.following = loop.ndim > 1 ? loop.sizes[1] - 1 : 0; row.following >= 0;
-         --row.following) {
+  for_each_plane<Count>(loop, [f](const Rows<Count> rows) {
+    Row<Count> row = rows.first;
+    for (int64_t i = 0; i < rows.count; ++i) {
       f(row);
       for (int k = 0; k < Count; ++k) {
-        row.at[k] += row.pitch[k];
+        row[k] += rows.pitch[k];
       }
     }
   });
