@@ -173,3 +173,23 @@ def test_an_update_of_every_third_element(dtype, width):
     expected[:, ::3].lerp_(end.T, weight)
     lerp_(state[:, ::3], end.T, weight)
     assert_close(state, expected)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64], ids=str)
+@pytest.mark.parametrize("length", [255, 256, 257, 300])
+def test_an_update_at_every_alignment_touches_each_element_once(dtype, length):
+    for start in range(33):
+        state, end = torch.randint(-30, 30, (2, 340)).to(dtype)  # the results are exact
+        expected, part = state.clone(), slice(start, start + length)
+        expected[part] += (end - state)[part] / 4
+        lerp_(state[part], end[part], 0.25)
+        assert_equal(state, expected)
+
+
+@pytest.mark.parametrize("shape", [(520, 513), (8000, 33), (21_000, 13)])
+def test_operands_beyond_the_cache(shape):
+    torch.set_num_threads(1)
+    a, b = torch.randint(-30, 30, (2, *shape)).float()
+    for weight_shape in (shape, shape[1:], (shape[0], 1)):
+        weight = torch.randint(9, weight_shape) / 8
+        assert_equal(lerp(a, b, weight), a + weight * (b - a))

@@ -2,6 +2,8 @@
 // the cost. Rows that hold a register or more are read in place; the rest goes to for_each_block.
 #pragma once
 
+#include <functional>
+#include <numeric>
 #include <tuple>
 
 #include "blocks.h"
@@ -19,13 +21,26 @@ template <class T, class A, class B, class C, auto f>
 class Ternary {
  public:
   static void run(const Loop& loop) {
+    constexpr bool kIsShort = sizeof(A) == 2;  // converting those always leaves time to prefetch
+    constexpr int64_t kLargeBytes = 1 << 20;   // in each operand; smaller ones are mostly in L2
+    const int64_t bytes =
+        std::reduce(loop.sizes, loop.sizes + loop.ndim, int64_t(sizeof(A)), std::multiplies());
+    const bool prefetch = bytes >= kLargeBytes && isa::streams_need_prefetch();
+    prefetch ? run<true>(loop) : run<kIsShort>(loop);
+  }
+
+ private:
+  static constexpr int kLanes = Vec<T, 1>::kSize, kLongRow = 16 * kLanes;
+
+  template <bool Prefetch>
+  static void run(const Loop& loop) {
     const auto is_dense = [&]<class S>(int k, S) {
       return loop.operands[k].dtype == kDtype<S> && loop.operands[k].strides[0] == sizeof(S);
     };
     const bool constant = loop.operands[2].strides[0] == 0;
     if (loop.sizes[0] >= kLanes && !joins_rows(loop) && is_dense(0, A()) && is_dense(1, B()) &&
         (constant || is_dense(2, C())) && is_dense(3, A())) {
-      return constant ? rows<true>(loop) : rows<false>(loop);
+      return constant ? rows<true, Prefetch>(loop) : rows<false, Prefetch>(loop);
     }
     if constexpr (std::is_same_v<std::tuple<A, B, C>, std::tuple<T, T, T>>) {
       // copy() is quick for every second element, but sparser ones would be fetched in turn.
@@ -38,21 +53,16 @@ class Ternary {
     for_each_block(loop, {kDtype<A>, kDtype<B>, kDtype<C>, kDtype<A>}, kLanes,
                    [](const Pointers& at, int64_t count) {
                      if (count > 0) {
-                       row<false>(at[0], at[1], at[2], 0, at[3], count);
+                       row<false, Prefetch>(at[0], at[1], at[2], 0, at[3], count);
                      }
                    });
   }
 
- private:
-  static constexpr int kLanes = Vec<T, 1>::kSize;
-
-  template <bool Constant>
+  template <bool Constant, bool Prefetch, bool Long = false>
   MYOPS_INLINE static void row(char* a, char* b, char* c, T constant, char* out, int64_t count) {
     const auto at = [&]<int N>(int64_t i) MYOPS_INLINE_LAMBDA {
       using V = Vec<T, N>;
-      // Only converting 16-bit floats takes long enough for a prefetch to pay. With wider ones it
-      // costs a Zen 4 up to a fifth.
-      if constexpr (sizeof(A) == 2) {
+      if constexpr (Prefetch) {
         for (const char* array : {a, b, out}) {
           isa::prefetch_ahead<V::kSize * sizeof(A)>(array + i * sizeof(A));
         }
@@ -65,6 +75,14 @@ class Ternary {
     const int64_t last = count - kLanes;
     auto tail = at.template operator()<1>(last);
     int64_t i = 0;
+    if constexpr (Long) {
+      // Another overlap aligns the rest, since an access across two cache lines counts double.
+      i = -uintptr_t(out) / sizeof(A) % kLanes;
+      auto head = at.template operator()<1>(0), aligned = at.template operator()<1>(i);
+      head.template store_cached<A>(out, 0);
+      aligned.template store_cached<A>(out, i);
+      i += kLanes;
+    }
     for (; i + kLanes < last; i += 2 * kLanes) {
       at.template operator()<2>(i).template store_cached<A>(out, i);
     }
@@ -74,13 +92,16 @@ class Ternary {
     tail.template store_cached<A>(out, last);
   }
 
-  template <bool Constant>
+  template <bool Constant, bool Prefetch, bool Long = false>
   static void rows(const Loop& loop) {
-    for_each_row<4>(loop,
-                    [count = loop.sizes[0], dtype = loop.operands[2].dtype](const Row<4>& at) {
-                      const T constant = Constant ? read(at[2], dtype) : 0;
-                      row<Constant>(at[0], at[1], at[2], constant, at[3], count);
-                    });
+    if (!Long && loop.sizes[0] >= kLongRow) {  // asking in each row would slow the short ones
+      return rows<Constant, Prefetch, true>(loop);
+    }
+    for_each_row<4>(loop, [count = loop.sizes[0],
+                           dtype = loop.operands[2].dtype](const Row<4>& at) MYOPS_INLINE_LAMBDA {
+      const T constant = Constant ? read(at[2], dtype) : 0;
+      row<Constant, Prefetch, Long>(at[0], at[1], at[2], constant, at[3], count);
+    });
   }
 
   static void sparse_rows(const Loop& loop) {

@@ -139,6 +139,16 @@ MYOPS_INLINE void prefetch_ahead(const void* data) {
   }
 }
 
+// Whether that pays even in a loop that only waits for memory. It saves a Xeon up to a quarter of
+// the time, and costs a Zen 4 up to a fifth.
+inline bool streams_need_prefetch() {
+#if defined(__SSE2__)
+  return __builtin_cpu_is("intel");
+#else
+  return false;
+#endif
+}
+
 // A table that is small enough to be looked up by shuffles.
 constexpr int kTableSize = kBytes == 64 ? 16 : 8;
 
