@@ -1,5 +1,7 @@
 """Every operator against its reference, over random shapes, layouts, dtypes, values and threads."""
 
+import itertools
+
 import pytest
 import torch
 from helpers import assert_same_bits
@@ -7,6 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from source import Source
 from specs import assert_agrees, call, for_each_operator, myops
+from torch.testing import assert_close
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 pytestmark = pytest.mark.kernel
@@ -75,6 +78,16 @@ def test_layout_is_that_of_torchs_own_operators(source):
     assert myops.box_cox(x, y).stride() == (x + y).stride()
     assert myops.select(mask, x, y).stride() == torch.where(mask, x, y).stride()
     assert myops.broadcast_to(y, shape).is_contiguous()
+
+
+@pytest.mark.parametrize("shape", [(2, 3, 37), (4, 1, 5)])
+def test_operands_that_are_permuted_alike(shape):
+    for order in itertools.permutations(range(3)):
+        x, y = (torch.rand(shape).permute(order) for _ in range(2))
+        for weight in (torch.rand_like(x), torch.rand(x.shape), torch.rand(()), torch.rand(1)):
+            for ends in ((x, y), (x[0, 0, 0], y)):
+                assert_close(myops.lerp(*ends, weight), ends[0].lerp(y, weight), check_stride=True)
+            assert_close(myops.lerp_(x.clone(), y, weight), x.lerp(y, weight))
 
 
 @for_each_operator()

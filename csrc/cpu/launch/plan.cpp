@@ -27,6 +27,17 @@ bool is_row_major(at::IntArrayRef sizes, at::IntArrayRef strides) {
   return true;
 }
 
+// Whether each is 0-dim or lies in memory as the first does, with no gaps, as in channels_last.
+// The stride of a dimension of size 1 is for TensorIterator to choose.
+bool lie_alike(const TensorRefs& tensors) {
+  const at::Tensor& first = *tensors[0];
+  return first.is_non_overlapping_and_dense() &&
+         std::ranges::all_of(first.sizes(), [](int64_t size) { return size > 1; }) &&
+         std::ranges::all_of(tensors, [&](const at::Tensor* t) {
+           return t->dim() == 0 || (t->sizes() == first.sizes() && t->strides() == first.strides());
+         });
+}
+
 // The width of a table of which each tensor is the whole, one row or one element, where the first
 // is the whole. 0 if there is no such table.
 int64_t table_width(const TensorRefs& tensors) {
@@ -37,7 +48,7 @@ int64_t table_width(const TensorRefs& tensors) {
     const at::IntArrayRef sizes = tensor->sizes();
     if (sizes.size() > shape.size() || !std::equal(sizes.rbegin(), sizes.rend(), shape.rbegin()) ||
         !is_row_major(sizes, tensor->strides())) {
-      return 0;
+      return lie_alike(tensors) ? whole : 0;
     }
     if (const int64_t count = tensor->numel(); count != 1 && count != whole) {
       if (width != whole && width != count) {
@@ -87,8 +98,9 @@ at::Tensor logical_index(at::IntArrayRef shape) {
 Plan::Plan(at::ArrayRef<Input> inputs, at::ScalarType dtype) {
   const TensorRefs tensors = tensors_of({}, inputs);
   if (const int64_t width = table_width(tensors)) {
-    outputs_.push_back(at::detail::empty_cpu(tensors[0]->sizes(), dtype));
-    plan_as_table(inputs, tensors[0]->numel(), width);
+    const at::Tensor& first = *tensors[0];
+    outputs_.push_back(at::detail::empty_strided_cpu(first.sizes(), first.strides(), dtype));
+    plan_as_table(inputs, first.numel(), width);
   } else {
     const at::TensorIterator iterator = iterate(tensors, dtype);
     outputs_.push_back(iterator.output());
