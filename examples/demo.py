@@ -1,7 +1,6 @@
 """The operators beside plain torch, then the Box-Cox layer in training. Run `make demo`."""
 
 import copy
-import statistics
 import timeit
 from collections.abc import Callable
 from functools import partial
@@ -41,9 +40,9 @@ def gradient_by_lambda(function: Callable[..., Tensor], x: Tensor, lambda1: Tens
 
 
 def milliseconds(calls: list[Callable[[], object]]) -> list[float]:
-    """Each call's median time. They take turns, so that all meet the same noise."""
+    """Each call's best time, since in a virtual machine some runs wait for the host's memory."""
     rounds = [[timeit.timeit(call, number=1) for call in calls] for _ in range(11)]
-    return [1e3 * statistics.median(times) for times in zip(*rounds, strict=True)]
+    return [1e3 * min(times) for times in zip(*rounds, strict=True)]
 
 
 def compare_with_plain_torch() -> None:
@@ -55,7 +54,9 @@ def compare_with_plain_torch() -> None:
         "with backward": (box_cox, plain_box_cox, gradient_by_lambda),
         "all five operators": (model, plain_model, lambda f, *data: f(*data, *extras)),
     }
-    print(f"On [{ROWS}, 256] in float32, the time and the worst relative error against float64:")
+    print(
+        f"On [{ROWS}, 256] in float32, the best time and the worst relative error against float64:"
+    )
     print(f"{'torch_ops':>44}{'torch':>17}{'speed-up':>22}")
     for mode, prepare in (("eager", lambda f: f), ("compiled", torch.compile(fullgraph=True))):
         for name, (ours, plain, run) in cases.items():
