@@ -33,3 +33,39 @@ def test_states_load_into_new_layers(folder):
 def test_an_exported_program(folder):
     outputs, program = torch.load(folder / "outputs.pt"), torch.export.load(folder / "program.pt2")
     assert_close(program.module()(outputs["x"]), outputs["program"], rtol=1e-5, atol=1e-6)
+
+
+@pytest.fixture
+def objects(folder):
+    if folder.name == "v1":
+        pytest.skip("version 1 had only the layers above")
+    return torch.load(folder / "objects.pt", weights_only=False)
+
+
+def test_trained_and_16_bit_layers(objects):
+    x, y = objects["inputs"]["x"], objects["inputs"]["y"]
+    for name, pickled in objects["layers"].items():
+        loaded = type(pickled)(pickled.num_features)
+        loaded.load_state_dict(objects["states"][name])
+        for layer in (pickled, loaded):
+            results = layer(x).float(), layer.inverse(y)
+            expected = [output.float() for output in objects["outputs"][name]]
+            assert_close(results, expected, rtol=1e-5, atol=1e-5, msg=f"{name}: {{}}".format)
+
+
+def test_pickled_transformers(objects):
+    for name, transformer in objects["transformers"].items():
+        result = transformer.transform(objects["inputs"]["positive"])
+        assert_close(torch.from_numpy(result), objects["outputs"][name])
+
+
+def test_a_pickled_average_goes_on_updating(objects):
+    average, x = objects["average"], objects["inputs"]["x"]
+    assert_close(average(x), objects["outputs"]["average"], rtol=1e-5, atol=1e-5)
+    average.update_parameters(objects["model"])
+    assert_close(average(x), objects["outputs"]["updated average"], rtol=1e-5, atol=1e-5)
+
+
+def test_a_pickled_distribution(objects):
+    result = objects["distribution"].log_prob(objects["inputs"]["rows"])
+    assert_close(result, objects["outputs"]["distribution"], rtol=1e-5, atol=1e-5)
