@@ -15,6 +15,7 @@ from setuptools.command.build_ext import build_ext
 
 OLDEST, NEWEST = "2.11", "2.16"
 DEFAULT_TORCH = "2.13.0"
+DEPENDENCIES = ["narwhals>=2.0", "numpy", "tqdm"]  # besides torch
 # The name of the folder that pip lays over the user's environment while it builds.
 PIP_OVERLAY = "pip-build-env-"
 
@@ -107,7 +108,7 @@ def build() -> None:
     setup(
         ext_modules=[operators, *kernels],
         cmdclass={"build_ext": Build},
-        install_requires=[requirement, "numpy"],
+        install_requires=[requirement, *DEPENDENCIES],
     )
 
 
@@ -131,5 +132,5 @@ else:
     setup(
         ext_modules=[Extension("torch_ops._lib.libmyops", [])],
         cmdclass={"build_ext": Refuse},
-        install_requires=["torch", "numpy"],
+        install_requires=["torch", *DEPENDENCIES],
     )
