@@ -15,10 +15,13 @@ from ._ops.lerp import lerp
 from ._ops.lerp_inplace import lerp_
 from ._ops.select import select
 from ._ops.yeo_johnson import inv_yeo_johnson, yeo_johnson
+from .nn._scaler import Scaler
+from .nn._windows import fit_windows
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
+    "Scaler",
     "batch_box_cox",
     "box_cox",
     "broadcast_args",
@@ -27,6 +30,7 @@ __all__ = [
     "decomposition_table",
     "distributions",
     "fit_box_cox",
+    "fit_windows",
     "fit_yeo_johnson",
     "foreach_lerp_",
     "inv_box_cox",

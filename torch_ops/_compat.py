@@ -210,3 +210,24 @@ def add_sharding_rule(op: Operator, rule: Callable[..., Any]) -> None:
     for index, argument in enumerate(op._schema.arguments):
         if argument.name == "shape":
             propagator.op_to_shape_and_stride_idx[op] = index
+
+
+def is_fsdp_managed(module: torch.nn.Module) -> bool:
+    """Whether `fully_shard` has taken over the module's parameters, its own or a parent's call."""
+    return getattr(module, "_is_fsdp_managed_module", False)
+
+
+def ddp_may_overwrite_buffers() -> bool:
+    """Whether a buffer that autograd saves now might count as modified before the backward pass.
+
+    DistributedDataParallel broadcasts the buffers in each forward pass. Before torch 2.13 that
+    raises their version, even though their values stay the same.
+    """
+    if RELEASE >= (2, 13) or not torch.is_grad_enabled():
+        return False
+    return torch.distributed.is_available() and torch.distributed.is_initialized()
+
+
+def is_inside_func_transform() -> bool:
+    """Whether a function of torch.func, such as `grad` or `vmap`, is running."""
+    return torch._C._are_functorch_transforms_active()

@@ -1,135 +1,221 @@
 """A replacement for scikit-learn's `PowerTransformer`. It needs the `sklearn` extra."""
 
-import math
 import warnings
-from typing import Any
+from typing import Literal, TypeAlias
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import FLOAT_DTYPES, check_array, check_is_fitted, validate_data
-from torch import Tensor
 
-from ._fit.likelihood import search
-from ._fit.scaling import scipys_limits, state_for
-from ._fit.table import Table
-from ._ops import power_layer
+from ._data import Source, table_to_tensor
+from ._fit.bounds import scipys_box_cox_bounds, scipys_yeo_johnson_bounds
+from ._fit.columns import Limit, Request, fit_columns
+from ._fit.table import Table, read_tables
+from ._support.kind import Kind
+from .nn._fitting import scaler_of
+from .nn._migrations import migrate_transformer_state
+from .nn._scaler import ENTRIES, Scaler, make_scaler
 
 __all__ = ["PowerTransformer"]
+
+Floats: TypeAlias = NDArray[np.floating]
 
 _CHECKS = {"dtype": FLOAT_DTYPES, "ensure_all_finite": "allow-nan"}
 
 
-def _scipys_box_cox_limits(table: Table) -> tuple[Tensor, Tensor]:
-    """SciPy keeps the transform of either end below a ten-thousandth of the greatest float."""
-    logs = torch.stack([table.low.log().clamp(max=-0.0), table.high.log().clamp(min=0.0)]).abs()
-    exponent = math.log(torch.finfo(table.dtype).max / 10_000)
-    size = exponent / logs
-    for _ in range(8):  # solves e^(size * logs) / size = e^exponent
-        size = (exponent + size.log()) / logs
-    return -size[0], size[1]
-
-
 class PowerTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    """As `sklearn.preprocessing.PowerTransformer`, on this package's kernels.
+    """Brings each feature near to a normal distribution, as scikit-learn's class of this name does.
 
-    With `tails=True` the standardized curve has the tails of the layers in `torch_ops.nn`. Box-Cox
-    then takes any finite value after the fit, and `inverse_transform` is always finite.
+    Within the fitted range it gives the same numbers. Its lambdas differ only where float64 could
+    not keep the fitted values apart at scikit-learn's.
+
+    Args:
+        method: `"yeo-johnson"`, or `"box-cox"` for strictly positive data.
+        standardize: Whether the output has mean 0 and standard deviation 1.
+        copy: If false, the methods write their result into `X` where they can.
+        tails: Whether a standardized curve turns logarithmic beyond the fitted data, as in
+            `torch_ops.nn`. Both directions then give moderate results for any finite value. If
+            false, the lambdas, the curve and the errors are those of scikit-learn.
+
+    Attributes:
+        lambdas_: The fitted lambdas, of shape `[features]`.
+
+    Example:
+        >>> import numpy as np
+        >>> from torch_ops.sklearn import PowerTransformer
+        >>> X = np.array([[1.0, 2], [3, 2], [4, 5]])
+        >>> PowerTransformer().fit(X).lambdas_.round(2).tolist()
+        [1.39, -3.1]
     """
 
     def __init__(
         self,
-        method: str = "yeo-johnson",
+        method: Literal["yeo-johnson", "box-cox"] = "yeo-johnson",
         *,
         standardize: bool = True,
         copy: bool = True,
-        tails: bool = False,
+        tails: bool = True,
     ) -> None:
         self.method, self.standardize, self.copy, self.tails = method, standardize, copy, tails
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def fit(self, X: Any, y: Any = None) -> "PowerTransformer":
-        """Find each feature's lambda, and the scale of its output. `y` is ignored."""
-        if self.method not in ("yeo-johnson", "box-cox"):
-            raise ValueError(
-                f"The 'method' parameter must be 'yeo-johnson' or 'box-cox', got {self.method!r}"
-            )
+    def __setstate__(self, state: dict[str, object]) -> None:
+        super().__setstate__(state)
+        if "_state" in state:
+            migrate_transformer_state(self._state)
+
+    def fit(self, X: ArrayLike, y: object = None) -> "PowerTransformer":
+        """Find each feature's lambda, and the mean and spread of its output.
+
+        Args:
+            X: The data, of shape `[samples, features]`. NaNs are skipped.
+            y: Ignored.
+
+        Returns:
+            The transformer itself.
+
+        Raises:
+            ValueError: If a parameter is invalid, if a column is all NaN or holds an infinity, or
+                if Box-Cox is given a column that is constant or not positive.
+
+        Example:
+            >>> from torch_ops.sklearn import PowerTransformer
+            >>> PowerTransformer("box-cox").fit([[1.0], [2], [4]]).lambdas_.shape
+            (1,)
+        """
+        kind = Kind.of_method(self.method)
         for name in ("standardize", "copy", "tails"):
             if not isinstance(getattr(self, name), (bool, np.bool_)):
                 raise ValueError(
                     f"The {name!r} parameter must be a bool, got {getattr(self, name)!r}"
                 )
-        X = validate_data(self, X, **_CHECKS)
-        self._check_positive(X)
-        table, wide = Table(X), torch.float64
-        constant = table.is_constant(wide)
-        if self.method == "box-cox":
-            table.refuse(constant, "is constant, and Box-Cox data must not be constant")
-            shift, limits = torch.zeros_like(table.low), _scipys_box_cox_limits(table)
-        else:
-            shift, limits = None, scipys_limits(table, table.dtype)
-        lambda1, logs = search(table, shift, limits, constant)
-        lambda1 = lambda1.where(~constant, 1)
-        state = state_for(
-            table, lambda1, shift, logs, standardize=self.standardize, tails=self.tails, dtype=wide
-        )
-        if not self._has_tails():
-            state["floor"] = -state["lambda2"].abs()  # none
-            state["std"] = state["std"].where(~constant, 1 / state["scale"])  # the identity's slope
-        self.lambdas_ = state.pop("lambda1").numpy()
-        self._state = {name: tensor.numpy() for name, tensor in state.items()}
+        data = validate_data(self, X, **_CHECKS)
+        self._check_positive(data)
+        with read_tables(Source(data), None) as tables:
+            blocks = [torch.stack(self._fit_table(table, kind)._tensors()) for table in tables]
+        arrays = torch.cat(blocks, dim=1).numpy()
+        self._state = dict(zip(ENTRIES, arrays, strict=True))
+        self.lambdas_ = self._state.pop("lambda1")
         return self
 
-    def transform(self, X: Any) -> Any:
-        check_is_fitted(self)
-        X = validate_data(self, X, reset=False, **_CHECKS)
-        if not self._has_tails():
-            self._check_positive(X)
-        return self._deliver(self._apply(X, inverse=False), X)
+    def transform(self, X: ArrayLike) -> Floats:
+        """Apply the fitted transform.
 
-    def inverse_transform(self, X: Any) -> Any:
+        Args:
+            X: The data, of shape `[samples, features]`. NaNs stay.
+
+        Returns:
+            An array of the same shape, in float32 if `X` is and otherwise in float64.
+
+        Raises:
+            ValueError: If `X` has other features, or if Box-Cox without tails is given a value that
+                is not positive.
+
+        Example:
+            >>> from torch_ops.sklearn import PowerTransformer
+            >>> X = [[1.0], [2], [4]]
+            >>> PowerTransformer("box-cox").fit(X).transform([[1.0], [4]]).round(2).tolist()
+            [[-1.22], [1.22]]
+        """
         check_is_fitted(self)
-        X = check_array(X, **_CHECKS)
-        if X.shape[1] != self.n_features_in_:
+        data = validate_data(self, X, reset=False, **_CHECKS)
+        if not self._has_tails():
+            self._check_positive(data)
+        return self._deliver(self._scaler().transform(table_to_tensor(data, None)).numpy(), data)
+
+    def inverse_transform(self, X: ArrayLike) -> Floats:
+        """Turn transformed values back into raw ones.
+
+        Args:
+            X: Transformed values, of shape `[samples, features]`.
+
+        Returns:
+            An array of the same shape. Without tails, a value past the end of the transform's range
+            gives NaN and a warning.
+
+        Raises:
+            ValueError: If `X` has another number of features.
+
+        Example:
+            >>> from torch_ops.sklearn import PowerTransformer
+            >>> transformer = PowerTransformer("box-cox").fit([[1.0], [2], [4]])
+            >>> transformer.inverse_transform([[0.0]]).round(2).tolist()
+            [[2.0]]
+        """
+        check_is_fitted(self)
+        data = check_array(X, **_CHECKS)
+        if data.shape[1] != self.n_features_in_:
             raise ValueError(
-                f"X has {X.shape[1]} features, but PowerTransformer is expecting "
+                f"X has {data.shape[1]} features, but PowerTransformer is expecting "
                 f"{self.n_features_in_} features as input."
             )
-        result = self._apply(X, inverse=True)
+        result = self._scaler().inverse(table_to_tensor(data, None)).numpy()
         if not self._has_tails():
-            past_end = np.isinf(result) | ((result <= 0) & (self.method == "box-cox"))
-            if (past_end := past_end & (self.lambdas_ != 0)).any():
-                result[past_end] = np.nan
-                warnings.warn(
-                    f"Some values in column {past_end.any(0).argmax()} lie past the end of the "
-                    "transform's range, so their inverses are NaN; tails=True keeps them finite",
-                    stacklevel=2,
-                )
-        return self._deliver(result, X)
+            self._mark_values_past_the_end(result)
+        return self._deliver(result, data)
+
+    def _fit_table(self, table: Table, kind: Kind) -> Scaler:
+        table.refuse_empty_columns()
+        request = Request(
+            kind=kind,
+            limit=Limit.KEEP_VALUES if self.tails else Limit.NONE,
+            standardize=bool(self.standardize),
+            dtype=torch.float64,
+            output_dtype=lambda _: torch.float64,
+        )
+        bounds_for = scipys_box_cox_bounds if kind is Kind.BOX_COX else scipys_yeo_johnson_bounds
+        bounds = bounds_for(table, table.extent.dtypes[0])
+        results = fit_columns(table, request, bounds)
+        is_constant = results.is_constant > 0
+        if kind is Kind.BOX_COX:
+            table.refuse(is_constant, "is constant, and Box-Cox data must not be constant")
+        scaler = scaler_of(table, request, results, bool(self.tails))
+        # scikit-learn only centers a constant column.
+        scaler = scaler._replace(
+            lambda1=scaler.lambda1.where(~is_constant, 1),
+            std=scaler.std.where(~is_constant, 1 / scaler.scale),
+        )
+        # Without tails it has no floor either, so t may fall all the way to 0.
+        return scaler if self._has_tails() else scaler._replace(floor=-scaler.lambda2.abs())
+
+    def _scaler(self) -> Scaler:
+        arrays = self._state | {"lambda1": np.asarray(self.lambdas_, np.float64)}
+        if not self._has_tails():
+            arrays["has_tails"] = np.zeros_like(arrays["has_tails"])
+        tensors = [torch.tensor(arrays[name], device="cpu") for name in ENTRIES]
+        return make_scaler(tensors, Kind.of_method(self.method), bool(self.standardize))
 
     def _has_tails(self) -> bool:
         return bool(self.tails and self.standardize)
 
-    def _check_positive(self, X: Any) -> None:
-        if self.method == "box-cox" and (X <= 0).any():
+    def _check_positive(self, data: Floats) -> None:
+        if self.method == "box-cox" and (data <= 0).any():
             raise ValueError(
                 "The Box-Cox transformation can only be applied to strictly positive data"
             )
 
-    def _apply(self, X: Any, inverse: bool) -> Any:
-        state = self._state | {"lambda1": np.asarray(self.lambdas_, np.float64)}
-        tensors = [torch.tensor(state[name]) for name in power_layer.State._fields]
-        x = torch.from_numpy(X if X.flags.behaved and X.flags.forc else X.copy())
-        options = self.method == "yeo-johnson", inverse, self._has_tails(), None
-        return power_layer.OP(x, *tensors, *options).numpy()
+    def _mark_values_past_the_end(self, result: Floats) -> None:
+        at_the_end = np.isinf(result) | ((result <= 0) & (self.method == "box-cox"))
+        past_the_end = at_the_end & (self.lambdas_ != 0)
+        if past_the_end.any():
+            result[past_the_end] = np.nan
+            warnings.warn(
+                f"Some values in column {past_the_end.any(0).argmax()} lie past the end of the "
+                "transform's range, so their inverses are NaN; tails=True keeps them finite",
+                stacklevel=3,
+            )
 
-    def _deliver(self, result: Any, X: Any) -> Any:
-        if self.copy or not X.flags.writeable:
+    def _deliver(self, result: Floats, data: Floats) -> Floats:
+        result = result.astype(data.dtype, copy=False)
+        if self.copy or not data.flags.writeable:
             return result
-        X[...] = result
-        return X
+        data[...] = result
+        return data

@@ -10,7 +10,7 @@ from torch_ops.nn import BoxCox, YeoJohnson
 
 from .. import peers
 from ..harness import Case, Contest, copy_limit
-from .box_cox import formula, yeo_johnson_formula
+from .box_cox import formula, inverse_formula, yeo_johnson_formula
 
 
 class Plain(torch.nn.Module):
@@ -28,25 +28,47 @@ class Plain(torch.nn.Module):
             y = yeo_johnson_formula(torch, x, self.lambda1)
         return (y - self.mean) / self.std
 
+    def inverse(self, y: Tensor) -> Tensor:
+        f = y * self.std + self.mean
+        if self.is_box_cox:
+            return inverse_formula(torch, f, self.lambda1, self.lambda2) * self.scale + self.offset
+        power = torch.where(f < 0, 2 - self.lambda1, self.lambda1)
+        return ((power * f.abs()).log1p() / power).expm1().copysign(f)
 
-def fitted(kind: type, width: int) -> tuple[torch.nn.Module, Tensor]:
+
+def fitted(kind: type, rows: int, width: int) -> tuple[BoxCox | YeoJohnson, Tensor]:
     """A layer, and rows that its fit has not seen."""
-    seen, unseen = torch.rand(2, 4096, width).mul(3).exp() + torch.randn(2, 4096, width).exp()
+    shape = 2, max(rows, 4096), width
+    seen, unseen = torch.rand(shape).mul(3).exp() + torch.randn(shape).exp()
     shift = 0 if kind is BoxCox else 6
-    return kind(width).fit(seen - shift), unseen - shift
+    return kind(width).fit(seen - shift), unseen[:rows] - shift
 
 
 def forward(kind: type, rows: int, width: int) -> Contest:
-    layer, x = fitted(kind, width)
+    layer, x = fitted(kind, rows, width)
     layer.requires_grad_(False)
-    others = peers.in_torch(Plain(layer), x[:rows])
-    return Contest(
-        partial(layer, x[:rows]), others, copy_limit(x, x) if rows > 1 else None, None, 1e-3
-    )
+    limit = copy_limit(x, x) if rows > 1 else None
+    return Contest(partial(layer, x), peers.in_torch(Plain(layer), x), limit, tolerance=1e-3)
+
+
+def in_the_tails(kind: type) -> Contest:
+    """The plain formula has no tails, so its results differ there and are not compared."""
+    layer, x = fitted(kind, 4096, 256)
+    layer.requires_grad_(False)
+    x[torch.rand_like(x) < 0.01] = -1e4
+    return Contest(partial(layer, x), {}, baselines=peers.in_torch(Plain(layer), x))
+
+
+def inverse(kind: type) -> Contest:
+    layer, x = fitted(kind, 4096, 256)
+    layer.requires_grad_(False)
+    plain, y = Plain(layer), layer(x)
+    return Contest(partial(layer.inverse, y), peers.in_torch(plain.inverse, y), tolerance=1e-3)
 
 
 def training(kind: type) -> Contest:
-    layer, x = fitted(kind, 256)
+    layer, x = fitted(kind, 4096, 256)
+    layer.damping.fill_(1)  # so that its gradient is comparable with the plain formula's
     leaves, grad, plain = [x.requires_grad_(), layer.lambda1], torch.rand_like(x), Plain(layer)
     return Contest(
         partial(peers.training_step, lambda x, _: layer(x), leaves, grad),
@@ -56,20 +78,26 @@ def training(kind: type) -> Contest:
     )
 
 
-def exported() -> Contest:
+def exported(kind: type) -> Contest:
     def in_onnx_runtime(module: torch.nn.Module) -> Callable[[], Tensor]:
         return peers.in_onnx_runtime(module, x)["ONNX Runtime"]
 
-    layer, x = fitted(BoxCox, 256)
+    layer, x = fitted(kind, 4096, 256)
     peer = {"ONNX Runtime": in_onnx_runtime(Plain(layer))}
     return Contest(in_onnx_runtime(layer), peer, tolerance=1e-3)
 
 
-CASES = [
-    Case("BoxCox", "[4096, 256]", partial(forward, BoxCox, 4096, 256), {"Inductor": 2.3}),
-    Case("BoxCox", "with backward", partial(training, BoxCox), {"Inductor": 2.3}),
-    Case("BoxCox", "[1, 32]", partial(forward, BoxCox, 1, 32), {"eager": 4}),
-    Case("BoxCox", "exported to ONNX", exported, {"ONNX Runtime": 0.6}),
-    Case("YeoJohnson", "[4096, 256]", partial(forward, YeoJohnson, 4096, 256), {"Inductor": 2.3}),
-    Case("YeoJohnson", "with backward", partial(training, YeoJohnson), {"Inductor": 2.3}),
-]
+def cases(kind: type, forward_target: float) -> list[Case]:
+    name = kind.__name__
+    return [
+        Case(name, "[4096, 256]", partial(forward, kind, 4096, 256), {"Inductor": forward_target}),
+        Case(name, "with backward", partial(training, kind), {"Inductor": 3}),
+        Case(name, "[65536, 13]", partial(forward, kind, 65536, 13), {"Inductor": 3}),
+        Case(name, "1% in the tails", partial(in_the_tails, kind), {"Inductor": 1.5}),
+        Case(name, "inverse", partial(inverse, kind)),
+        Case(name, "[1, 32]", partial(forward, kind, 1, 32), {"eager": 4}),
+        Case(name, "exported to ONNX", partial(exported, kind)),
+    ]
+
+
+CASES = [*cases(BoxCox, 3.3), *cases(YeoJohnson, 3)]

@@ -1,238 +1,202 @@
-// A whole layer: a curve of layer_curves.h, standardized, and with tails.
-//
-// Beyond a knot, y = y_knot ± height * log(1 + excess / width). The excess is d's distance from the
-// knot, the height a quarter of the fitted range of outputs, and the width a quarter of the way
-// from the knot to the far end of the data. A feature has tails if its span is positive.
+// The second step of a layer: each element picks its piece from the table, and evaluates it.
+// torch_ops/nn/_elements.py has the same in torch operations.
 #pragma once
 
-#include "layer_curves.h"
+#include <functional>
+
+#include "inv_box_cox.h"
+#include "layer_kind.h"
+#include "layer_table.h"
+#include "quick_box_cox.h"
 
 namespace myops {
 
-// A knot also stands where the output is this far beyond the span, however lambda has trained.
-constexpr float kGreatestOutput = 1000;
-// A tail's logarithm is below 1455, so with this height at most, the output fits float16.
-constexpr float kGreatestHeight = 32;
+// log(1 + self / width), where the quotient may overflow.
+struct TailLog {
+  template <class V>
+  struct Point {
+    V self, width;
+  };
 
-// Where an element lies: on the curve at `d`, or `excess` beyond a knot at `d`.
+  template <class V>
+  MYOPS_INLINE static FastResults<V, 1> fast(Point<V> p) {
+    V u = QuickLog<V>::of_sum(p.self / p.width, 1).value();
+    return {{u * std::numbers::ln2_v<typename V::Scalar>}, squared_norm(u)};
+  }
+
+  template <class V>
+  [[gnu::noinline]] static std::array<V, 1> general(Point<V> p) {
+    auto far = log_of_base(BoxCoxPoint<V>{p.self, 0, p.width, /*eps=*/0});
+    auto near = log<V>({p.width, 0});
+    return {(far.hi - near.hi) + (far.lo - near.lo)};
+  }
+};
+
+// The output's derivatives by the input and by lambda.
 template <class V>
-struct Place {
+struct Slopes {
+  V by_input, by_lambda;
+};
+
+// The curves of one vector of elements. `table[row]` gives that constant for each lane.
+template <Kind K, class V, class Table>
+class LayerCurve {
+ public:
   using Mask = typename V::Mask;
+  static constexpr bool kHasTwoPieces = K == Kind::YeoJohnson;
+  using Point = BoxCoxPoint<V, /*SplitLambda=*/kHasTwoPieces>;
 
-  V d, y;  // of the curve there
-  Mask up, past_reach, capped;
-  Reach<V> reach;
-  V excess = 0;
+  MYOPS_INLINE explicit LayerCurve(Table table) : table_(table) {}
 
-  MYOPS_INLINE Mask in_tail() const { return past_reach | capped; }
-};
+  MYOPS_INLINE V offset() const { return table_[row::kOffset]; }
 
-template <class Curve>
-struct Layer {
-  template <class V>
-  MYOPS_INLINE static V height(LayerPoint<V> p) {
-    return min(p.span * 0.25f, V(kGreatestHeight));
+  // The arguments of Box-Cox for d, or for the knot if d lies beyond one.
+  MYOPS_INLINE Point point_at(V d) const {
+    V inside = between_knots(d);
+    Mask negative = is_negative(d);
+    return point(negative, max(table_[row::kFloor], scaled(negative, inside)));
   }
 
-  template <class V>
-  MYOPS_INLINE static V cap(LayerPoint<V> p) {
-    return where(p.span > 0, p.span + kGreatestOutput, FormatOf<V>::kInf);
-  }
-
-  // From the data's end to the knot. A capped knot may lie within the data.
-  template <class V>
-  MYOPS_INLINE static V margin(LayerPoint<V> p, const Place<V>& at) {
-    return where(at.up, at.d - p.high, p.low - at.d);
-  }
-
-  template <class V>
-  MYOPS_INLINE static V width(LayerPoint<V> p, const Place<V>& at) {
-    V quarter = fma(max(V(0), margin(p, at)), 0.25f, fma(p.high, 0.25f, p.low * -0.25f));
-    return min(V(FormatOf<V>::max()), quarter);
-  }
-
-  // A fast path knows no knots. They lie beyond kGreatestOutput, which fails the lane, or outside
-  // the fitted range, which only gives its norm a minus sign for review().
-  template <class V>
-  MYOPS_INLINE static V unless_outside(LayerPoint<V> p, V d, V y, V norm) {
-    V size = y * (kFastLimit / kGreatestOutput);
-    V outside = V::from_bits((d - p.low).bits() | (p.high - d).bits());
-    return where(p.span > 0, with_sign_of(outside, fma(size, size, norm)), norm);
-  }
-
-  // Most values outside the fitted range are short of their knot, so their fast result stands.
-  template <class V>
-  [[gnu::noinline]] static V review(LayerPoint<V> p, V d, V norm) {
-    return where(within_reach(p, d).past_reach, V(FormatOf<V>::kInf), abs(norm));
-  }
-
-  template <class V>
-  MYOPS_INLINE static FastLog<V> base(LayerPoint<V> p, V d) {
-    return FastLog<V>::at(Curve::simple_point(p, d));
-  }
-
-  // d, or the knot that the curve's reach puts before it.
-  template <class V>
-  MYOPS_INLINE static Place<V> within_reach(LayerPoint<V> p, V d) {
-    Place<V> at;
-    at.up = d > p.high;
-    at.reach = Curve::reach(p, at.up);
-    V knot = where(at.up, p.high + at.reach.distance, p.low - at.reach.distance);
-    // Up to here, d / scale does not overflow.
-    V greatest = min(p.scale * 0.999f, V(1)) * FormatOf<V>::max();
-    at.reach.rate = where(abs(knot) < greatest, at.reach.rate, 0);
-    knot = min(greatest, max(-greatest, knot));
-    at.past_reach = (p.span > 0) & ((at.up & (d > knot)) | (~at.up & (d < knot)));
-    at.d = where(at.past_reach, knot, d);
-    return at;
-  }
-
-  template <class V>
-  [[gnu::noinline]] static Place<V> place_of_input(LayerPoint<V> p) {
-    V d = p.self - p.offset;
-    Place<V> at = within_reach(p, d);
-    at.y = (Curve::value(p, at.d) - p.mean) / p.std;
-    at.capped = abs(at.y) > cap(p);
-    if (any(at.capped)) {
-      at.up = (at.capped & (at.y > 0)) | (~at.capped & at.up);
-      at.y = min(cap(p), max(-cap(p), at.y));
-      at.d = where(at.capped, Curve::inverse(p, fma(at.y, p.std, p.mean)), at.d);
+  // `log` is the logarithm at point_at(d). Formula is BoxCox or QuickBoxCox, to match.
+  template <class Formula, class Log>
+  MYOPS_INLINE V output(V d, Log log) const {
+    auto [f] = evaluate<Formula>(d, [this](V d) MYOPS_INLINE_LAMBDA { return point_at(d); }, log);
+    Mask negative = is_negative(d);
+    V y = fma(piece(negative, row::piece::kGain), f, piece(negative, row::piece::kLevel));
+    if (any(is_in_tail(d))) [[unlikely]] {
+      return LayerCurve(*this).with_tails(d, y);
     }
-    V excess = clamp(negate_if(~at.up, d - at.d), 0, FormatOf<V>::max());
-    at.excess = where(at.in_tail(), excess, 0);
-    return at;
+    return y;
   }
 
-  template <class V>
-  [[gnu::noinline]] static Place<V> place_of_output(LayerPoint<V> p) {
-    V y = min(cap(p), max(-cap(p), p.self));
-    Place<V> at = within_reach(p, Curve::inverse(p, y * p.std + p.mean));
-    at.capped = ~at.past_reach & (abs(p.self) > cap(p));
-    at.up = (at.capped & (y > 0)) | (~at.capped & at.up);
-    at.y = y;
-    if (any(at.in_tail())) {
-      at.y = where(at.past_reach, (Curve::value(p, at.d) - p.mean) / p.std, y);
-      // width * (e^rise - 1), where e^rise alone may overflow
-      Exp<V> e({max(V(0), negate_if(~at.up, p.self - at.y)) / height(p), 0});
-      V w = width(p, at);
-      V excess = where(e.small, w * e.fraction(), ldexp(fma(w, e.fraction(), w), e.n) - w);
-      at.excess = where(at.in_tail(), excess, 0);
+  template <class Log>
+  MYOPS_INLINE Slopes<V> slopes(V d, Log log) const {
+    auto [f, by_t, by_power] = evaluate<BoxCoxAndPartials>(
+        d, [this](V d) MYOPS_INLINE_LAMBDA { return point_at(d); }, log);
+    Mask negative = is_negative(d);
+    V gain = piece(negative, row::piece::kGain);
+    V by_input = gain * by_t / piece(negative, row::piece::kScale);
+    V by_lambda = gain * by_power * piece_rate(negative, row::piece_rate::kPower);
+    if constexpr (kHasTwoPieces) {  // the piece across 0 from the anchor moves as a whole
+      by_lambda = fma(piece_rate(negative, row::piece_rate::kGain), f,
+                      by_lambda + piece_rate(negative, row::piece_rate::kLevel));
+    } else {
+      by_input = where(scaled(negative, d) < table_[row::kFloor], V(0), by_input);
     }
-    return at;
-  }
-
-  // The output's derivatives by the input and by lambda.
-  template <class V>
-  [[gnu::noinline]] static std::array<V, 2> slopes(LayerPoint<V> p, const Place<V>& at) {
-    auto [by_d, by_lambda] = Curve::slopes(p, at.d);
-    by_d = by_d / p.std;
-    by_lambda = by_lambda / p.std;
-    // The knot moves outwards by lever * rate. A capped one does so that its output stays.
-    V lever = where(at.capped, 1 / by_d, min(V(FormatOf<V>::max()), at.reach.lever));
-    V rate = where(at.capped, negate_if(at.up, by_lambda), at.reach.rate);
-    V w = width(p, at), far = fma(at.excess, 0.5f, w * 0.5f);  // halved, so as not to overflow
-    V widening = where(margin(p, at) > 0, V(0.25f), 0);
-    V of_log = (widening - 1) * 0.5f * (lever / far) - widening * (lever / w);
-    V outwards = chain(rate, fma(height(p), of_log, by_d * lever));
-    return {where(at.in_tail(), height(p) * 0.5f / far, by_d),
-            where(at.in_tail(), by_lambda + negate_if(~at.up, outwards), by_lambda)};
-  }
-};
-
-// The four formulas, for two_paths.h. Those of the inverse give and take d, not x.
-
-template <class Curve>
-struct LayerForward {
-  using L = Layer<Curve>;
-
-  template <class V>
-  MYOPS_INLINE static FastResults<V, 1> fast(LayerPoint<V> p, FastLog<V> base) {
-    V d = p.self - p.offset;
-    auto [f, norm] = Curve::fast_value(p, d, base);
-    V y = (f[0] - p.mean) / p.std;
-    return {{y}, L::unless_outside(p, d, y, norm)};
-  }
-
-  template <class V, int Results>
-  MYOPS_INLINE static V review(LayerPoint<V> p, FastResults<V, Results> fast) {
-    return L::review(p, p.self - p.offset, fast.squared_norm);
-  }
-
-  template <class V>
-  [[gnu::noinline]] static std::array<V, 1> general(LayerPoint<V> p) {
-    Place<V> at = L::place_of_input(p);
-    if (!any(at.in_tail())) {
-      return {at.y};
+    if (any(is_in_tail(d))) [[unlikely]] {
+      return LayerCurve(*this).slopes_with_tails(d, {by_input, by_lambda});
     }
-    // A difference of logarithms, since excess / width may overflow.
-    V w = L::width(p, at);
-    auto far = log_of_base(BoxCoxPoint<V>{at.excess, 0, w, 0}), near = log<V>({w, 0});
-    V rise = L::height(p) * ((far.hi - near.hi) + (far.lo - near.lo));
-    return {where(at.in_tail(), at.y + negate_if(~at.up, rise), at.y)};
-  }
-};
-
-template <class Curve>
-struct LayerForwardPartials : LayerForward<Curve> {
-  template <class V>
-  MYOPS_INLINE static FastResults<V, 2> fast(LayerPoint<V> p, FastLog<V> base) {
-    V d = p.self - p.offset, inverse = 1 / p.std;
-    auto [slopes, norm] = Curve::fast_slopes(p, d, base);
-    V y = (Curve::fast_value(p, d, base).values[0] - p.mean) * inverse;
-    return {{slopes[0] / p.scale * inverse, slopes[1] * inverse},
-            Layer<Curve>::unless_outside(p, d, y, norm)};
+    return {by_input, by_lambda};
   }
 
-  template <class V>
-  [[gnu::noinline]] static std::array<V, 2> general(LayerPoint<V> p) {
-    return Layer<Curve>::slopes(p, Layer<Curve>::place_of_input(p));
-  }
-};
+  struct Root {
+    V d;
+    Mask is_at_floor;
+  };
 
-template <class Curve>
-struct LayerInverse {
-  template <class V>
-  MYOPS_INLINE static FastResults<V, 1> fast(LayerPoint<V> p) {
-    auto [d, norm] = Curve::fast_inverse(p, p.self * p.std + p.mean);
-    return {d, Layer<Curve>::unless_outside(p, d[0], p.self, norm)};
-  }
-
-  template <class V, int Results>
-  MYOPS_INLINE static V review(LayerPoint<V> p, FastResults<V, Results> fast) {
-    return Layer<Curve>::review(p, fast.values[0], fast.squared_norm);
-  }
-
-  template <class V>
-  MYOPS_INLINE static V at(const Place<V>& place) {
-    return place.d + negate_if(~place.up, place.excess);
-  }
-
-  template <class V>
-  [[gnu::noinline]] static std::array<V, 1> general(LayerPoint<V> p) {
-    return {at(Layer<Curve>::place_of_output(p))};
-  }
-};
-
-// d, and its derivatives by the implicit function theorem.
-template <class Curve>
-struct LayerInversePartials : LayerInverse<Curve> {
-  template <class V>
-  MYOPS_INLINE static FastResults<V, 3> fast(LayerPoint<V> p) {
-    auto [d, norm] = LayerInverse<Curve>::fast(p);
-    auto [slopes, slopes_norm] = Curve::fast_slopes(p, d[0], Layer<Curve>::base(p, d[0]));
-    V inverse = p.scale / slopes[0];
-    return {{d[0], p.std * inverse, -slopes[1] * inverse},
-            with_sign_of(norm, abs(norm) + abs(slopes_norm))};
+  // The d whose output is y.
+  MYOPS_INLINE Root root(V y) const {
+    V lowest = below(row::tail::kLevel);
+    V highest = above(row::tail::kLevel);
+    V inside = min(highest, max(lowest, y));
+    Mask negative = kHasTwoPieces ? inside < table_[row::kZeroLevel] : Mask(0);
+    V f = (inside - piece(negative, row::piece::kLevel)) / piece(negative, row::piece::kGain);
+    auto [s] = evaluate<InvBoxCox>(f, [&](V f) MYOPS_INLINE_LAMBDA { return point(negative, f); });
+    V d = max(table_[row::kFloor], s) * piece(negative, row::piece::kScale);
+    if constexpr (kHasTwoPieces) {
+      d = d + piece(negative, row::piece::kOrigin);
+    }
+    d = between_knots(d);
+    Mask in_tail = (y < lowest) | (y > highest);
+    if (any(in_tail)) [[unlikely]] {
+      d = where(in_tail, LayerCurve(*this).root_in_tail(y > highest, abs(y - inside)), d);
+    }
+    return {d, ~(s > table_[row::kFloor]) & (s == s) & ~in_tail};
   }
 
-  template <class V>
-  [[gnu::noinline]] static std::array<V, 3> general(LayerPoint<V> p) {
-    Place<V> at = Layer<Curve>::place_of_output(p);
-    auto [by_d, by_lambda] = Layer<Curve>::slopes(p, at);
-    auto flat = Curve::is_at_floor(p, at.d) | (abs(at.d) == FormatOf<V>::kInf);
-    return {LayerInverse<Curve>::at(at), where(flat, V(0), 1 / by_d),
-            where(flat, V(0), -by_lambda / by_d)};
+  // With tails the inverse is finite, and not negative for a feature that never was.
+  MYOPS_INLINE V within_domain(V x, V greatest) const {
+    V least = table_[row::kLeastInverse];
+    return where(least > -FormatOf<V>::kInf, min(greatest, max(max(least, -greatest), x)), x);
   }
+
+ private:
+  MYOPS_INLINE V piece(Mask negative, int constant) const {
+    V positive = table_[row::kPositive + constant];
+    return kHasTwoPieces ? where(negative, table_[row::kNegative + constant], positive) : positive;
+  }
+
+  MYOPS_INLINE V piece_rate(Mask negative, int constant) const {
+    V positive = table_[row::kPositiveRates + constant];
+    return kHasTwoPieces ? where(negative, table_[row::kNegativeRates + constant], positive)
+                         : positive;
+  }
+
+  MYOPS_INLINE V below(int constant) const { return table_[row::kBelow + constant]; }
+  MYOPS_INLINE V above(int constant) const { return table_[row::kAbove + constant]; }
+
+  MYOPS_INLINE V tail(Mask up, int constant) const {
+    return where(up, above(constant), below(constant));
+  }
+
+  MYOPS_INLINE V tail_rate(Mask up, int constant) const {
+    return where(up, table_[row::kAboveRates + constant], table_[row::kBelowRates + constant]);
+  }
+
+  // A NaN stays.
+  MYOPS_INLINE V between_knots(V d) const {
+    return min(above(row::tail::kKnot), max(below(row::tail::kKnot), d));
+  }
+
+  MYOPS_INLINE Mask is_in_tail(V d) const { return abs(d - between_knots(d)) > 0; }
+
+  MYOPS_INLINE Mask is_negative(V d) const {
+    return kHasTwoPieces ? between_knots(d) < table_[row::kSplit] : Mask(0);
+  }
+
+  MYOPS_INLINE V scaled(Mask negative, V d) const {
+    V from_origin = kHasTwoPieces ? d - piece(negative, row::piece::kOrigin) : d;
+    return from_origin / piece(negative, row::piece::kScale);
+  }
+
+  MYOPS_INLINE Point point(Mask negative, V self) const {
+    return {self, piece(negative, row::piece::kPower), piece(negative, row::piece::kShift),
+            /*eps=*/0, piece(negative, row::piece::kPowerLo)};
+  }
+
+  // How far d lies beyond a knot. An infinite input counts as the greatest float.
+  MYOPS_INLINE V excess(V d) const { return min(V(FormatOf<V>::max()), abs(d - between_knots(d))); }
+
+  // y is the output at the knot, in the lanes that lie beyond one.
+  [[gnu::noinline]] V with_tails(V d, V y) const {
+    Mask up = d > between_knots(d);
+    TailLog::Point<V> point = {excess(d), tail(up, row::tail::kWidth)};
+    V rise = table_[row::kHeight] * evaluate<TailLog>(point, std::identity())[0];
+    return where(is_in_tail(d), y + negate_if(~up, rise), y);
+  }
+
+  [[gnu::noinline]] Slopes<V> slopes_with_tails(V d, Slopes<V> middle) const {
+    Mask up = d > between_knots(d), in_tail = is_in_tail(d);
+    V height = table_[row::kHeight], width = tail(up, row::tail::kWidth);
+    // The rise is height * (log(excess + width) - log(width)). Halving avoids an overflow.
+    V inverse_distance = 0.5f / fma(excess(d), 0.5f, width * 0.5f);
+    V widening = tail_rate(up, row::tail_rate::kWidth);
+    V excess_rate = negate_if(up, tail_rate(up, row::tail_rate::kKnot));
+    V rise_rate = height * ((excess_rate + widening) * (width * inverse_distance) - widening);
+    V by_lambda = tail_rate(up, row::tail_rate::kLevel) + negate_if(~up, rise_rate);
+    return {where(in_tail, height * inverse_distance, middle.by_input),
+            where(in_tail, by_lambda, middle.by_lambda)};
+  }
+
+  [[gnu::noinline]] V root_in_tail(Mask up, V rise) const {
+    // The excess is width * (e^z - 1), where e^z alone may overflow.
+    Exp<V> e({rise / table_[row::kHeight], 0});
+    V width = tail(up, row::tail::kWidth), grown = width * e.fraction();
+    V excess = where(e.small, grown, ldexp(grown + width, e.n) - width);
+    return tail(up, row::tail::kKnot) + negate_if(~up, excess);
+  }
+
+  Table table_;
 };
 
 }  // namespace myops

@@ -49,13 +49,6 @@ MYOPS_INLINE auto evaluate(Lanes lanes, PointAt point_at, Begun... begun) {
       // A missing value gives NaN on either path.
       auto self = point_at(lanes).self;
       auto failed = fast.failed() & (self == self);
-      // A formula whose first check is hasty may take a closer look.
-      if constexpr (requires { Formula::review(point_at(lanes), fast); }) {
-        if (any(failed)) {
-          fast.squared_norm = Formula::review(point_at(lanes), fast);
-          failed = failed & fast.failed();
-        }
-      }
       if (any(failed)) {
         auto general = Formula::general(point_at(lanes));
         for (int i = 0; i < std::ssize(general); ++i) {

@@ -13,8 +13,9 @@ void define_foreach_lerp(torch::Library& m);
 void define_lerp(torch::Library& m);
 void define_lerp_derivatives(torch::Library& m);
 void define_lerp_inplace(torch::Library& m);
-void define_moments(torch::Library& m);
-void define_power_layer(torch::Library& m);
+void define_fit(torch::Library& m);
+void define_layer(torch::Library& m);
+void define_stored_layer(torch::Library& m);
 void define_select(torch::Library& m);
 void define_yeo_johnson(torch::Library& m);
 
@@ -36,8 +37,9 @@ TORCH_LIBRARY_FRAGMENT(myops, m) {
     define_lerp(m);
     define_lerp_derivatives(m);
     define_lerp_inplace(m);
-    define_moments(m);
-    define_power_layer(m);
+    define_fit(m);
+    define_layer(m);
+    define_stored_layer(m);
     define_select(m);
     define_yeo_johnson(m);
   } catch (const c10::Error& error) {

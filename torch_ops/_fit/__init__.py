@@ -1,1 +1,1 @@
-"""Maximum-likelihood fitting of the two transforms, and of the layers' state."""
+"""The fit: passes over the data, which drive each column's search in csrc/fit."""

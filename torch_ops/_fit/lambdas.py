@@ -1,99 +1,149 @@
 """The public fits, which give the lambdas alone."""
 
-import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
+from .._data import Data, Key, Source
+from .._ops.box_cox import DEFAULT_EPS
 from .._support import symbolic
-from .._support.checks import brief, compute_dtype
-from .likelihood import search, signed_log
-from .reading import Data
-from .table import Group, Table
+from .._support.checks import brief
+from .._support.kind import Kind
+from .bounds import Bounds, BoundsArgument, columns_of
+from .columns import Limit, Request, Results, fit_columns
+from .table import Group, Table, read_tables
+from .untraced import untraced
 
-Bounds = tuple[float, float] | None
 
-
+@untraced
 def fit_box_cox(
     data: Data,
-    lambda2: Tensor | float | None = None,
+    lambda2: Tensor | Sequence[float] | float | None = None,
     *,
-    bounds: tuple[float, float] | None = None,
+    bounds: BoundsArgument = None,
+    key: Key = None,
     process_group: Group = None,
 ) -> Tensor:
-    """Each feature's maximum-likelihood `lambda1` for `box_cox`.
+    """Find each feature's maximum-likelihood `lambda1` for `box_cox`.
+
+    If `box_cox` would overflow or merge values at that lambda in the data's dtype, the fit warns
+    and returns a milder lambda. `nn.BoxCox` rescales its input first, and so rarely needs that.
 
     Args:
-        data: a tensor, array or frame with features along its last dimension (1-D is one feature),
-            a `Dataset` of rows, or a re-iterable of batches, such as a `DataLoader`. NaN, null and
-            masked values are skipped.
-        lambda2: the shift, for all features or for each. `data + lambda2` must be positive.
-        bounds: `(low, high)`, to confine the result.
-        process_group: with one, each rank passes its own rows and all get the result of the whole.
+        data: A tensor, array or frame of shape `[..., features]`, where 1-D is one feature. It may
+            also be a `Dataset` of rows, or a list or `DataLoader` of batches. NaN, null and masked
+            values are skipped.
+        lambda2: The shift: a number, or one for each feature. `data + lambda2` must be positive.
+        bounds: `(low, high)`, to confine the result. Each end is a number, which may be infinite,
+            or has one number for each feature. With bounds, the fit sets no limit of its own.
+        key: What to pick from each batch or row: a name for a dict, or a position for a tuple.
+        process_group: With one, each rank passes its own rows, and all get the fit of the whole.
 
     Returns:
-        A tensor of shape `[features]`: float64 for float64 data, and otherwise float32.
+        A tensor of shape `[features]`. It is float64 for float64 data, and otherwise float32.
+
+    Raises:
+        TypeError: If the data, or one of its columns, is not numeric.
+        ValueError: If the data is empty or could be read in two ways, or if a column is all NaN,
+            holds an infinity or is not positive after the shift.
+
+    Example:
+        >>> import torch, torch_ops
+        >>> z = torch.linspace(-2, 2, 101)
+        >>> table = torch.stack([z.exp(), (3 + z) ** 2], dim=1)
+        >>> [round(k, 1) for k in torch_ops.fit_box_cox(table, bounds=(0, 1)).tolist()]
+        [0.0, 0.4]
     """
     if symbolic.has_proxy(data, lambda2):
-        return symbolic.record(
-            fit_box_cox, data, lambda2, bounds=bounds, process_group=process_group
-        )
-    limits, table = parse_bounds(bounds), Table(data, process_group)
+        options = {"bounds": bounds, "key": key, "process_group": process_group}
+        return symbolic.record(fit_box_cox, data, lambda2, **options)
     shift = torch.as_tensor(0 if lambda2 is None else lambda2, device="cpu", dtype=torch.float64)
-    if shift.numel() not in (1, len(table.low)) or not shift.isfinite().all():
-        raise ValueError(
-            f"lambda2 must be finite, with one value or one for each of {len(table.low)} features; "
-            f"got shape {brief(shift.shape)}"
-        )
-    return _fit(data, table, shift.detach().flatten().expand_as(table.low), limits)
+    if not shift.isfinite().all():
+        raise ValueError(f"lambda2 must be finite, and this one of shape {brief(shift.shape)} is not")
+    shift = shift.detach().reshape(() if shift.numel() == 1 else -1)
+    return _fit(Kind.BOX_COX, data, shift, bounds, key, process_group)
 
 
+@untraced
 def fit_yeo_johnson(
-    data: Data, *, bounds: tuple[float, float] | None = None, process_group: Group = None
+    data: Data, *, bounds: BoundsArgument = None, key: Key = None, process_group: Group = None
 ) -> Tensor:
-    """Each feature's maximum-likelihood `lambda1` for `yeo_johnson`. See `fit_box_cox`."""
+    """Find each feature's maximum-likelihood `lambda1` for `yeo_johnson`.
+
+    If `yeo_johnson` would overflow or merge values at that lambda in the data's dtype, the fit
+    warns and returns a milder lambda. `nn.YeoJohnson` rescales first, and so rarely needs that.
+
+    Args:
+        data: A tensor, array or frame of shape `[..., features]`, where 1-D is one feature. It may
+            also be a `Dataset` of rows, or a list or `DataLoader` of batches. NaN, null and masked
+            values are skipped.
+        bounds: `(low, high)`, to confine the result. Each end is a number, which may be infinite,
+            or has one number for each feature. With bounds, the fit sets no limit of its own.
+        key: What to pick from each batch or row: a name for a dict, or a position for a tuple.
+        process_group: With one, each rank passes its own rows, and all get the fit of the whole.
+
+    Returns:
+        A tensor of shape `[features]`. It is float64 for float64 data, and otherwise float32.
+
+    Raises:
+        TypeError: If the data, or one of its columns, is not numeric.
+        ValueError: If the data is empty or could be read in two ways, or if a column is all NaN or
+            holds an infinity.
+
+    Example:
+        >>> import torch, torch_ops
+        >>> symmetric = torch.linspace(-2, 2, 101)
+        >>> round(torch_ops.fit_yeo_johnson(symmetric).item(), 3)
+        1.0
+    """
     if symbolic.has_proxy(data):
-        return symbolic.record(fit_yeo_johnson, data, bounds=bounds, process_group=process_group)
-    limits = parse_bounds(bounds)
-    return _fit(data, Table(data, process_group), None, limits)
+        options = {"bounds": bounds, "key": key, "process_group": process_group}
+        return symbolic.record(fit_yeo_johnson, data, **options)
+    no_shift = torch.zeros((), dtype=torch.float64, device="cpu")
+    return _fit(Kind.YEO_JOHNSON, data, no_shift, bounds, key, process_group)
 
 
-def parse_bounds(bounds: Bounds) -> tuple[float, float]:
-    low, high = (-math.inf, math.inf) if bounds is None else map(float, bounds)
-    if not (low <= high and low < math.inf and high > -math.inf):
-        raise ValueError(f"bounds must be (low, high) with low <= high, got {bounds}")
-    return low, high
-
-
-def is_lossy(
-    table: Table, lambda1: Tensor, shift: Tensor | None, two_valued: Tensor, dtype: torch.dtype
+def _fit(
+    kind: Kind, data: Data, shift: Tensor, bounds: BoundsArgument, key: Key, group: Group
 ) -> Tensor:
-    """Whether the plain transform of each column overflows `dtype`, or merges values in it."""
-    ends = torch.stack([table.low, table.high])
-    if shift is None:
-        exponents = lambda1.where(ends >= 0, 2 - lambda1) * signed_log(ends).abs()
-    else:
-        exponents = lambda1 * (ends + shift).log()
-    overflows = exponents.amax(0) - lambda1.abs().clamp(min=1).log() > math.log(
-        torch.finfo(dtype).max
+    parsed, lambdas = Bounds.parse(bounds), []
+    with read_tables(Source(data, key=key), group) as tables:
+        request = Request(
+            kind=kind,
+            limit=Limit.KEEP_VALUES if bounds is None else Limit.NONE,
+            standardize=False,
+            dtype=torch.float64 if torch.float64 in tables[0].extent.dtypes else torch.float32,
+            output_dtype=lambda own: own if own.is_floating_point else torch.float32,
+        )
+        for table in tables:
+            table.refuse_empty_columns()
+            own_shift = columns_of("lambda2", shift, table, tables)
+            if kind is Kind.BOX_COX:
+                _check_positive(table, table.extent.low + own_shift)
+            results = fit_columns(table, request, parsed.of_table(table, tables), own_shift)
+            warn_if_bare_loses_data(table, request, results, f"use nn.{kind.layer_name}")
+            lambdas.append(results.lambda1)
+    device = data.device if isinstance(data, Tensor) else torch.device("cpu")
+    return torch.cat(lambdas).to(device, request.dtype)
+
+
+def _check_positive(table: Table, least: Tensor) -> None:
+    table.refuse(
+        least <= 0, "is not positive after the shift; pass a larger lambda2, or use Yeo-Johnson"
     )
-    # Where t^lambda is this small, less than six bits of it are left beside the 1.
-    flattest = exponents.amax(0).where(two_valued, exponents.amin(0))
-    merges = flattest < math.log(64 * torch.finfo(compute_dtype(dtype)).eps)
-    return overflows | (merges & (table.low < table.high))
-
-
-def _fit(data: Data, table: Table, shift: Tensor | None, limits: tuple[float, float]) -> Tensor:
-    dtype = table.dtype if table.dtype.is_floating_point else torch.float32
-    lambda1, two_valued = torch.empty_like(table.low), torch.empty_like(table.low, dtype=torch.bool)
-    for columns, block in table.blocks():
-        own = None if shift is None else shift[columns]
-        lambda1[columns], logs = search(block, own, limits, block.is_constant(dtype))
-        two_valued[columns] = logs.two_valued
-    name, layer = ("yeo_johnson", "YeoJohnson") if shift is None else ("box_cox", "BoxCox")
     table.warn(
-        is_lossy(table, lambda1, shift, two_valued, dtype),
-        f"has a lambda at which {name} overflows or merges values in {dtype}; use nn.{layer}, "
-        "which rescales first, or pass bounds",
+        least < DEFAULT_EPS,
+        f"has values below {DEFAULT_EPS}, which box_cox clamps by default; call it with eps=None, "
+        "or use nn.BoxCox",
     )
-    return lambda1.to(data.device if isinstance(data, Tensor) else "cpu", compute_dtype(dtype))
+
+
+def warn_if_bare_loses_data(table: Table, request: Request, results: Results, cure: str) -> None:
+    """`cure` says how to get a transform that rescales its input."""
+    outcome = "" if request.limit is Limit.NONE else ", so the fit returns a milder one"
+    table.warn(
+        results.bare_loses_data,
+        f"has a lambda at which {request.kind.operator_name} overflows or merges values{outcome}; "
+        f"{cure}, which rescales first",
+    )

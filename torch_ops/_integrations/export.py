@@ -8,6 +8,7 @@ import torch
 
 from .._compat import Operator
 from .._support.registry import RECORDS, lowered
+from ..nn._windows import FIT_WINDOWS, refuse_to_lower
 
 
 def decomposition_table() -> dict[Operator, Callable[..., Any]]:
@@ -21,4 +22,5 @@ def decomposition_table() -> dict[Operator, Callable[..., Any]]:
             table[op] = record.definition
         elif not op._schema.is_mutable:  # export turns an update into a functional call and a copy
             table[op] = partial(lowered, record.fake, record.definition)
+    table[FIT_WINDOWS] = refuse_to_lower
     return table

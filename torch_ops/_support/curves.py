@@ -43,7 +43,7 @@ def register_curve(
     partials: Function,
     *,
     check_keywords: Function = dict,
-    dtype_of: Function = lambda self, *_: result_dtype(self),
+    own_fake: Function | None = None,
     differentiable_partials: bool = False,
 ) -> None:
     """Register the records of the operator and of its backward.
@@ -55,7 +55,7 @@ def register_curve(
     backward_op = getattr(torch.ops.myops, f"_{name.lstrip('_')}_backward").default
     names = [argument.name for argument in op._schema.arguments]
 
-    def fake(*arguments: Any, **keywords: Any) -> Tensor:
+    def usual_fake(*arguments: Any, **keywords: Any) -> Tensor:
         self = arguments[0]
         tensors = {n: a for n, a in zip(names, arguments, strict=False) if isinstance(a, Tensor)}
         device = checks.common_device(name, **tensors)
@@ -63,7 +63,9 @@ def register_curve(
             checks.check_real(name, label, tensor)
             checks.check_broadcasts_to_self(name, label, tensor, self)
         check_keywords(**keywords)
-        return empty_result(self.shape, list(tensors.values()), dtype_of(*arguments), device)
+        return empty_result(self.shape, list(tensors.values()), result_dtype(self), device)
+
+    fake = own_fake or usual_fake
 
     def vmap(info: Any, dims: Sequence[batching.Dim], *arguments: Any, **keywords: Any) -> Any:
         rank = fake(*batching.samples(arguments, dims), **keywords).ndim

@@ -1,89 +1,208 @@
-// Both layers, in both directions, and their gradients.
+// A layer's elements, in both directions, and their gradients.
 #include "math/layer.h"
 
+#include <cfloat>
 #include <cmath>
 
 #include "cpu/loops/vectors.h"
-#include "parameters.h"
+#include "layer.h"
 
 namespace myops {
 namespace {
 
-enum { kSelf, kLambda, kOffset, kScale, kShift, kFloor, kMean, kStd, kLow, kHigh, kSpan };
-enum { kNonnegative = kSpan + 1, kOut };
+enum { kSelf, kFeature, kOut };
 enum { kGrad = kOut, kGradSelf, kGradLambda };
 
-constexpr auto kPoint = []<class V>(Lanes<V> lanes) MYOPS_INLINE_LAMBDA {
-  const auto state = [&](int k) MYOPS_INLINE_LAMBDA { return lanes.parameter(k); };
-  return LayerPoint<V>{lanes[kSelf],  state(kLambda), state(kOffset), state(kScale),
-                       state(kShift), state(kFloor),  state(kMean),   state(kStd),
-                       state(kLow),   state(kHigh),   state(kSpan)};
-};
-
-template <class Curve>
-constexpr auto kBase = [](auto lanes) MYOPS_INLINE_LAMBDA {
-  auto p = kPoint(lanes);
-  return Layer<Curve>::base(p, p.self - p.offset);
-};
-
-// With tails the inverse is finite, and not negative for a feature that never was.
+// Adjacent columns of a table, from which a vector of elements reads its constants.
 template <class V>
-MYOPS_INLINE V within_domain(Lanes<V> lanes, V x, V greatest) {
-  V least = where(lanes.parameter(kNonnegative) > 0, V(0), -greatest);
-  return where(lanes.parameter(kSpan) > 0, min(greatest, max(least, x)), x);
+struct Columns {
+  const char* first;
+  int64_t pitch;
+
+  MYOPS_INLINE V operator[](int row) const { return V::load_cached(first + row * pitch, 0); }
+
+  MYOPS_INLINE Columns from(int64_t column) const {
+    return {first + column * sizeof(typename V::Scalar), pitch};
+  }
+};
+
+// Finds the constants for each run of elements, with a column for each element.
+template <class V>
+class RunColumns {
+ public:
+  explicit RunColumns(const LayerTable& table) : table_(table) {}
+
+  Columns<V> of(const int32_t* features, int64_t count) {
+    const size_t bytes = count * sizeof(int32_t);
+    // Where the features lie along the innermost dimension, the table itself has those columns.
+    if (std::memcmp(features, table_.features + features[0], bytes) == 0) {
+      return Columns<V>{table_.data, table_.pitch}.from(features[0]);
+    }
+    if (count > copied_count_ || std::memcmp(features, copied_features_, bytes) != 0) {
+      copy_columns(features, count);
+    }
+    return {reinterpret_cast<const char*>(copies_), sizeof(copies_[0])};
+  }
+
+ private:
+  using T = typename V::Scalar;
+  using Register = Vec<T, 1>;
+
+  // Neighbours with the same feature are filled together, in whole registers. What overhangs is
+  // overwritten by the next feature.
+  [[gnu::noinline]] void copy_columns(const int32_t* features, int64_t count) {
+    for (int64_t begin = 0, end = 0; begin < count; begin = end) {
+      while (end < count && features[end] == features[begin]) {
+        ++end;
+      }
+      // The loop pads its last vector with the feature -1.
+      const char* column = table_.data + std::max(features[begin], 0) * sizeof(T);
+      for (int row = 0; row < table_.rows; ++row) {
+        Register constant = *reinterpret_cast<const T*>(column + row * table_.pitch);
+        for (int64_t i = begin; i < end; i += Register::kSize) {
+          constant.store_cached(reinterpret_cast<char*>(copies_[row]), i);
+        }
+      }
+    }
+    std::copy_n(features, count, copied_features_);
+    copied_count_ = count;
+  }
+
+  const LayerTable& table_;
+  int64_t copied_count_ = 0;
+  int32_t copied_features_[kLayerRun];
+  alignas(64) T copies_[row::kCount][kLayerRun + 64 / sizeof(T)];
+};
+
+// Calls second(lanes, curve, first(lanes, curve)) for each vector. A whole run goes through the
+// first before the second, which keeps the chains of dependent operations short enough to overlap.
+template <Kind K, class V, class First, class Second>
+void for_each_curve(const Loop& loop, First first, Second second) {
+  using Curve = LayerCurve<K, V, Columns<V>>;
+  RunColumns<V> run_columns(parameters_of<LayerParameters>(loop).table);
+  const Dtypes dtypes = {loop.compute, ScalarType::Int};
+  for_each_block(loop, dtypes, V::kSize, [&](const Pointers& given, int64_t count) {
+    // The stores cannot alias these local copies, so they stay in registers.
+    const Pointers arrays = given;
+    const Second finish = second;
+    std::invoke_result_t<First, Lanes<V>, Curve> begun[kLayerRun / V::kSize];
+    for (int64_t start = 0; start < count; start += kLayerRun) {
+      const int64_t length = std::min(kLayerRun, count - start);
+      const auto* features = reinterpret_cast<const int32_t*>(arrays[kFeature]) + start;
+      const Columns<V> columns = run_columns.of(features, length);
+      for (int64_t i = 0, j = 0; i < length; i += V::kSize, ++j) {
+        begun[j] = first(Lanes<V>(loop, arrays, start + i), Curve(columns.from(i)));
+      }
+      for (int64_t i = 0, j = 0; i < length; i += V::kSize, ++j) {
+        finish(Lanes<V>(loop, arrays, start + i), Curve(columns.from(i)), begun[j]);
+      }
+    }
+  });
 }
 
-template <class Curve>
-void values(const Loop& loop, LayerParameters given) {
-  if (given.inverse) {
-    for_each_vector(loop, [given]<class V>(Lanes<V> lanes) MYOPS_INLINE_LAMBDA {
-      V x = evaluate<LayerInverse<Curve>>(lanes, kPoint)[0] + lanes.parameter(kOffset);
-      lanes.store(kOut, within_domain(lanes, x, V(given.greatest)));
-    });
+template <class Log>
+constexpr auto kLogAtInput = [](auto lanes, auto curve) MYOPS_INLINE_LAMBDA {
+  return Log::at(curve.point_at(lanes[kSelf] - curve.offset()));
+};
+
+constexpr auto kRoot = [](auto lanes, auto curve)
+                           MYOPS_INLINE_LAMBDA { return curve.root(lanes[kSelf]); };
+
+template <Kind K, class V, class Formula, class Log>
+void forward(const Loop& loop, typename V::Scalar missing) {
+  const bool fills_missing = !std::isnan(missing);
+  for_each_curve<K, V>(loop, kLogAtInput<Log>,
+                       [=](Lanes<V> lanes, auto curve, Log log) MYOPS_INLINE_LAMBDA {
+                         V x = lanes.parameter(kSelf);
+                         V y = curve.template output<Formula>(x - curve.offset(), log);
+                         lanes.store(kOut, fills_missing ? where(x == x, y, V(missing)) : y);
+                       });
+}
+
+template <Kind K, class V>
+void inverse(const Loop& loop, typename V::Scalar greatest) {
+  for_each_curve<K, V>(loop, kRoot, [=](Lanes<V> lanes, auto curve, auto root) MYOPS_INLINE_LAMBDA {
+    lanes.store(kOut, curve.within_domain(root.d + curve.offset(), greatest));
+  });
+}
+
+// No gradient passes through the lanes that are `flat`.
+template <class V>
+MYOPS_INLINE void emit_gradients(Lanes<V> lanes, typename V::Mask flat, Slopes<V> slopes) {
+  V grad = where(flat, V(0), lanes[kGrad]);
+  lanes.emit(kGradSelf, chain(grad, slopes.by_input));
+  lanes.emit(kGradLambda, chain(grad, slopes.by_lambda));
+}
+
+template <Kind K, class V, class Log>
+void forward_gradients(const Loop& loop, double missing) {
+  const typename V::Signed fills_missing = std::isnan(missing) ? 0 : -1;
+  for_each_curve<K, V>(
+      loop, kLogAtInput<Log>, [=](Lanes<V> lanes, auto curve, Log log) MYOPS_INLINE_LAMBDA {
+        V x = lanes.parameter(kSelf);
+        emit_gradients(lanes, (x != x) & fills_missing, curve.slopes(x - curve.offset(), log));
+      });
+}
+
+// These follow from the forward slopes at the root, by the implicit function theorem.
+template <Kind K, class V, class Log>
+void inverse_gradients(const Loop& loop, typename V::Scalar greatest) {
+  for_each_curve<K, V>(loop, kRoot, [=](Lanes<V> lanes, auto curve, auto root) MYOPS_INLINE_LAMBDA {
+    V x = root.d + curve.offset(), kept = curve.within_domain(x, greatest);
+    auto flat = root.is_at_floor | (kept < x) | (kept > x) | (abs(x) == FormatOf<V>::kInf);
+    auto [by_input, by_lambda] = curve.slopes(root.d, Log::at(curve.point_at(root.d)));
+    V by_output = 1 / by_input;
+    emit_gradients(lanes, flat, {by_output, -by_lambda * by_output});
+  });
+}
+
+using Floats = Vec<float, kWays>;
+using Doubles = Vec<double, kWays>;
+
+template <Kind K>
+void values(const Loop& loop, const LayerParameters& given) {
+  if (given.direction == Direction::Inverse) {
+    given.is_double ? inverse<K, Doubles>(loop, given.greatest)
+                    : inverse<K, Floats>(loop, std::min<double>(given.greatest, FLT_MAX));
+  } else if (given.is_double) {
+    forward<K, Doubles, BoxCox, FastLog<Doubles>>(loop, given.missing);
+  } else if (given.is_quick) {
+    forward<K, Floats, QuickBoxCox, QuickLog<Floats>>(loop, given.missing);
   } else {
-    for_each_vector(
-        loop, kBase<Curve>, [given]<class V>(Lanes<V> lanes, auto base) MYOPS_INLINE_LAMBDA {
-          V y = evaluate<LayerForward<Curve>>(lanes, kPoint, base)[0], x = lanes.parameter(kSelf);
-          lanes.store(kOut, std::isnan(given.missing) ? y : where(x == x, y, V(given.missing)));
-        });
+    forward<K, Floats, BoxCox, FastLog<Floats>>(loop, given.missing);
   }
 }
 
-template <class V>
-MYOPS_INLINE void emit_gradients(Lanes<V> lanes, typename V::Mask flat, V by_self, V by_lambda) {
-  V grad = where(flat, V(0), lanes[kGrad]);
-  lanes.emit(kGradSelf, chain(grad, by_self));
-  lanes.emit(kGradLambda, chain(grad, by_lambda));
+template <Kind K, class V, class Log>
+void gradients(const Loop& loop, const LayerParameters& given) {
+  if (given.direction == Direction::Inverse) {
+    inverse_gradients<K, V, Log>(loop, std::min<double>(given.greatest, FormatOf<V>::max()));
+  } else {
+    forward_gradients<K, V, Log>(loop, given.missing);
+  }
 }
 
-template <class Curve>
-void gradients(const Loop& loop, LayerParameters given) {
-  if (given.inverse) {
-    for_each_vector(loop, [given]<class V>(Lanes<V> lanes) MYOPS_INLINE_LAMBDA {
-      auto [d, by_self, by_lambda] = evaluate<LayerInversePartials<Curve>>(lanes, kPoint);
-      V x = d + lanes.parameter(kOffset), kept = within_domain(lanes, x, V(given.greatest));
-      emit_gradients(lanes, (kept < x) | (kept > x), by_self, by_lambda);
-    });
+template <Kind K>
+void gradients(const Loop& loop, const LayerParameters& given) {
+  if (given.is_double) {
+    gradients<K, Doubles, FastLog<Doubles>>(loop, given);
   } else {
-    for_each_vector(
-        loop, kBase<Curve>, [given]<class V>(Lanes<V> lanes, auto base) MYOPS_INLINE_LAMBDA {
-          auto [by_self, by_lambda] = evaluate<LayerForwardPartials<Curve>>(lanes, kPoint, base);
-          V x = lanes.parameter(kSelf), missing = given.missing;
-          emit_gradients(lanes, (x != x) & (missing == missing), by_self, by_lambda);
-        });
+    gradients<K, Floats, QuickLog<Floats>>(loop, given);
   }
 }
 
 }  // namespace
 
-MYOPS_KERNEL(power_layer) {
+MYOPS_KERNEL(layer) {
   const auto& given = parameters_of<LayerParameters>(loop);
-  (given.yeo_johnson ? values<YeoJohnsonCurve> : values<BoxCoxCurve>)(loop, given);
+  given.kind == Kind::BoxCox ? values<Kind::BoxCox>(loop, given)
+                             : values<Kind::YeoJohnson>(loop, given);
 }
 
-MYOPS_KERNEL(power_layer_backward) {
+MYOPS_KERNEL(layer_backward) {
   const auto& given = parameters_of<LayerParameters>(loop);
-  (given.yeo_johnson ? gradients<YeoJohnsonCurve> : gradients<BoxCoxCurve>)(loop, given);
+  given.kind == Kind::BoxCox ? gradients<Kind::BoxCox>(loop, given)
+                             : gradients<Kind::YeoJohnson>(loop, given);
 }
 
 }  // namespace myops

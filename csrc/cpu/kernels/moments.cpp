@@ -1,3 +1,4 @@
+// One pass of a fit over some rows.
 #include "math/moments.h"
 
 #include "cpu/loops/vectors.h"
@@ -5,44 +6,42 @@
 namespace myops {
 namespace {
 
-enum { kSelf, kLambda, kShift, kCenter, kFirstSum };
+// The operands between the data and the sums are those of a Probe in csrc/fit/probe.h.
+enum { kSelf, kOffset, kSlope, kShift, kPower, kIsTwoSided, kFirstSum };
 
 using V = Vec<double, kWays>;
 
-template <class F>
-void sum_strip(const Loop& loop, F point_of) {
-  for_each_vector_of<V>(loop, [point_of](Lanes<V> lanes) MYOPS_INLINE_LAMBDA {
-    auto terms = Moments::terms(evaluate<Moments>(lanes, point_of));
-#pragma GCC unroll 8
-    for (int i = 0; i < kMoments; ++i) {
-      lanes.emit(kFirstSum + i, terms[i]);
-    }
-  });
-}
+constexpr auto kPoint = [](Lanes<V> lanes) MYOPS_INLINE_LAMBDA {
+  V scaled = (lanes.parameter(kSelf) - lanes.parameter(kOffset)) * lanes.parameter(kSlope);
+  auto mirrored = scaled * lanes.parameter(kIsTwoSided) < 0;
+  V sign = where(mirrored, V(-1), 1);
+  V power = lanes.parameter(kPower) + (sign - 1) + kLeastQuickLambda<double>;
+  return MomentsPoint<V>{sign * scaled, lanes.parameter(kShift), sign, power};
+};
 
-// A wide table goes in strips of columns, whose sums stay in L1 from row to row.
-template <class F>
-void sum_moments(const Loop& loop, F point_of) {
-  constexpr int64_t kColumns = 256;
-  const bool is_wide = loop.ndim == 2 && loop.operands[kFirstSum].strides[0] != 0;
-  for_each_strip(loop, is_wide ? kColumns : loop.sizes[0],
-                 [&](const Loop& strip) { sum_strip(strip, point_of); });
+void sum_strip(const Loop& loop) {
+  in_two_passes_of<V>(
+      loop,
+      [](Lanes<V> lanes) MYOPS_INLINE_LAMBDA {
+        lanes[kSelf];  // which asks for the data that comes next
+        return Moments::Begun<V>::at(kPoint(lanes));
+      },
+      [](Lanes<V> lanes, Moments::Begun<V> begun) MYOPS_INLINE_LAMBDA {
+        auto terms = Moments::terms(evaluate<Moments>(lanes, kPoint, begun));
+#pragma GCC unroll 8
+        for (int i = 0; i < Moments::kSums; ++i) {
+          lanes.emit(kFirstSum + i, terms[i]);
+        }
+      });
 }
 
 }  // namespace
 
-MYOPS_KERNEL(box_cox_moments) {
-  sum_moments(loop, [](auto lanes) MYOPS_INLINE_LAMBDA {
-    return box_cox_moments_point(lanes[kSelf], lanes.parameter(kLambda), lanes.parameter(kShift),
-                                 lanes.parameter(kCenter));
-  });
-}
-
-MYOPS_KERNEL(yeo_johnson_moments) {
-  sum_moments(loop, [](auto lanes) MYOPS_INLINE_LAMBDA {
-    return yeo_johnson_moments_point(lanes[kSelf], lanes.parameter(kLambda),
-                                     lanes.parameter(kCenter));
-  });
+// A wide table goes in strips of columns, whose sums stay in L1 from row to row.
+MYOPS_KERNEL(moments) {
+  constexpr int64_t kColumns = 256;
+  const bool is_wide = loop.ndim == 2 && loop.operands[kFirstSum].strides[0] != 0;
+  for_each_strip(loop, is_wide ? kColumns : loop.sizes[0], sum_strip);
 }
 
 }  // namespace myops

@@ -10,12 +10,6 @@ struct BoxCoxParameters {
   bool has_shift;  // if not, the operand holds 0
 };
 
-struct LayerParameters {
-  bool yeo_johnson, inverse;
-  double missing;   // the output for a NaN
-  double greatest;  // finite value of the result's dtype
-};
-
 struct LerpBackwardParameters {
   // What a float64 weight loses as a float32. Near 1, that is a large part of 1 - weight.
   double weight_error;

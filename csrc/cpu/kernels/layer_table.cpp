@@ -1,0 +1,157 @@
+// Fills a layer's table from its state.
+#include "cpu/loops/vectors.h"
+#include "layer.h"
+#include "math/layer_pieces.h"
+
+namespace myops {
+namespace {
+
+enum { kFeature, kLambda, kOffset, kScale, kLambda2, kFloor, kMean, kStd, kLow, kHigh, kSpan };
+enum { kHasTails = kSpan + 1, kNonnegative, kDamping };
+
+using V = Vec<double, 4>;
+
+V value_of(V number) {
+  return number;
+}
+
+V value_of(const Dual<V>& number) {
+  return number.value;
+}
+
+// Writes the columns of one vector of features, in the dtype T.
+template <class T>
+class Columns {
+ public:
+  Columns(const LayerParameters& given, const int32_t* features)
+      : first_(given.table.data + features[0] * sizeof(T)),
+        pitch_(given.table.pitch),
+        // The loop pads its last vector with the feature -1.
+        count_(std::find(features, features + V::kSize, -1) - features),
+        least_power_(given.is_quick ? kLeastQuickLambda<T> : 0) {}
+
+  [[gnu::noinline]] void write(int row, const V& values) const {
+    const auto lanes = std::bit_cast<std::array<double, V::kSize>>(values);
+    T* target = reinterpret_cast<T*>(first_ + row * pitch_);
+    std::copy_n(lanes.begin(), count_, target);
+  }
+
+  template <class N>
+  void write_piece(int first, const Piece<N>& piece, V power_error) const {
+    V power = value_of(piece.power);
+    power = where(abs(power) < least_power_, V(least_power_), power);
+    write(first + row::piece::kOrigin, value_of(piece.origin));
+    write(first + row::piece::kScale, value_of(piece.scale));
+    write(first + row::piece::kShift, value_of(piece.shift));
+    write(first + row::piece::kPower, power);
+    write(first + row::piece::kPowerLo, power - rounded(power) + power_error);
+    write(first + row::piece::kGain, finite(value_of(piece.gain)));
+    write(first + row::piece::kLevel, finite(value_of(piece.level)));
+  }
+
+  // A feature without tails gets knots at infinity, which no element passes.
+  template <class N>
+  void write_tail(int first, const Tail<N>& tail, V::Mask has_tails, Side side) const {
+    V infinity = int(side) * Format<double>::kInf;
+    write(first + row::tail::kKnot, where(has_tails, value_of(tail.knot), infinity));
+    write(first + row::tail::kLevel, where(has_tails, value_of(tail.level), infinity));
+    write(first + row::tail::kWidth, where(has_tails, value_of(tail.width), 1));
+  }
+
+  void write_rates(int first, const Piece<Dual<V>>& piece) const {
+    write_rate(first + row::piece_rate::kPower, piece.power.rate);
+    write_rate(first + row::piece_rate::kGain, piece.gain.rate);
+    write_rate(first + row::piece_rate::kLevel, piece.level.rate);
+  }
+
+  void write_rates(int first, const Tail<Dual<V>>& tail) const {
+    write_rate(first + row::tail_rate::kKnot, tail.knot.rate / tail.width.value);
+    write_rate(first + row::tail_rate::kLevel, tail.level.rate);
+    write_rate(first + row::tail_rate::kWidth, tail.width.rate / tail.width.value);
+  }
+
+ private:
+  // A rate overflows only where its constant is at the end of the format, and so cannot move.
+  void write_rate(int row, V rate) const {
+    write(row, where(abs(rate) < Format<T>::max(), rate, 0));
+  }
+
+  static V finite(V values) { return clamp(values, -Format<T>::max(), Format<T>::max()); }
+
+  static V rounded(V values) {
+    auto lanes = std::bit_cast<std::array<double, V::kSize>>(values);
+    std::ranges::transform(lanes, lanes.begin(), [](double lane) { return T(lane); });
+    return std::bit_cast<V>(lanes);
+  }
+
+  char* first_;
+  int64_t pitch_, count_;
+  double least_power_;
+};
+
+template <class T, class N>
+void write_values(const Columns<T>& columns, Lanes<V> state, const Pieces<N>& pieces, Kind kind) {
+  const auto has_tails = state.parameter(kHasTails) > 0;
+  V least = where(state.parameter(kNonnegative) > 0, V(0), -Format<T>::max());
+  columns.write(row::kOffset, state.parameter(kOffset));
+  columns.write(row::kFloor, state.parameter(kFloor));
+  columns.write(row::kHeight, value_of(pieces.height));
+  columns.write(row::kLeastInverse, where(has_tails, least, -Format<double>::kInf));
+  columns.write_tail(row::kBelow, pieces.below, has_tails, kBelow);
+  columns.write_tail(row::kAbove, pieces.above, has_tails, kAbove);
+  columns.write_piece(row::kPositive, pieces.middle.positive, 0);
+  if (kind == Kind::YeoJohnson) {
+    // An input of exactly 0 takes the piece on the anchor's side, as it did in the fit.
+    V zero = value_of(pieces.middle.zero);
+    V just_above = zero + max(V(Format<T>::min()), abs(zero) * Format<T>::epsilon());
+    columns.write(row::kSplit, where(state.parameter(kLambda2) < 0, just_above, zero));
+    columns.write(row::kZeroLevel, value_of(pieces.middle.zero_level));
+    // The power 2 - lambda has a rounding error even in float64.
+    columns.write_piece(row::kNegative, pieces.middle.negative,
+                        two_sum(V(2), -state.parameter(kLambda)).lo);
+  }
+}
+
+template <class N>
+Pieces<N> pieces_at(N lambda1, Lanes<V> state, const LayerParameters& given) {
+  const auto entry = [&](int operand) { return N(state.parameter(operand)); };
+  const LayerState<N> entries = {lambda1,       entry(kOffset), entry(kScale), entry(kLambda2),
+                                 entry(kFloor), entry(kMean),   entry(kStd),   entry(kLow),
+                                 entry(kHigh),  entry(kSpan)};
+  return pieces_of(given.kind, entries,
+                   given.is_double ? Format<double>::max() : Format<float>::max());
+}
+
+template <class T>
+void fill(const Columns<T>& columns, Lanes<V> state, const LayerParameters& given) {
+  V lambda1 = state.parameter(kLambda);
+  if (given.table.rows <= row::kValueCount) {
+    return write_values(columns, state, pieces_at(lambda1, state, given), given.kind);
+  }
+  // Starting from the damping in place of 1 multiplies every derivative by it.
+  const auto pieces = pieces_at(Dual<V>(lambda1, state.parameter(kDamping)), state, given);
+  write_values(columns, state, pieces, given.kind);
+  columns.write_rates(row::kBelowRates, pieces.below);
+  columns.write_rates(row::kAboveRates, pieces.above);
+  columns.write_rates(row::kPositiveRates, pieces.middle.positive);
+  columns.write_rates(row::kNegativeRates, pieces.middle.negative);
+}
+
+}  // namespace
+
+MYOPS_KERNEL(layer_table) {
+  const auto& given = parameters_of<LayerParameters>(loop);
+  for_each_block(loop, {ScalarType::Int}, V::kSize, [&](const Pointers& arrays, int64_t count) {
+    for (int64_t i = 0; i < count; i += V::kSize) {
+      const int32_t* features = reinterpret_cast<const int32_t*>(arrays[kFeature]) + i;
+      const Lanes<V> state(loop, arrays, i);
+      if (given.is_double) {
+        fill(Columns<double>(given, features), state, given);
+      } else {
+        fill(Columns<float>(given, features), state, given);
+      }
+    }
+  });
+}
+
+}  // namespace myops

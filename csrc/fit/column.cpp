@@ -1,0 +1,303 @@
+#include "column.h"
+
+#include <cfloat>
+#include <numbers>
+
+namespace myops::fit {
+namespace {
+
+constexpr int kMostPasses = 60;
+// A shifted column's least t is at least this share of the shift, so that rounding the shift
+// leaves t several bits. The floor is lower still, and clear of the rounding of the sum.
+constexpr double kLeastMargin = 0x1p-16, kLeastFloor = 0x1p-20;
+constexpr double kUsualFloor = 1e-6;  // box_cox's default eps
+// Yeo-Johnson of a column with both signs needs no anchor until it nears overflow in float32.
+constexpr double kGreatestPlainExponent = 30;
+// A constant column has no spread to measure by. It is given a range of this share of t on either
+// side, which the layer maps to the outputs from -1 to 1, and the tails of an ordinary column.
+constexpr double kConstantSpread = 0.25, kConstantSpan = 8;
+
+}  // namespace
+
+ColumnFit::ColumnFit(const Options& options, const Facts& facts, const ColumnFit* pilot)
+    : options_(options), facts_(facts) {
+  const bool is_empty = facts.low > facts.high;
+  if (is_empty) {
+    facts_.low = facts_.high = 0;
+  }
+  is_mirrored_ = options.kind == Kind::YeoJohnson && facts_.low < 0 && facts_.high <= 0;
+  if (is_mirrored_) {
+    facts_.low = -facts.high;
+    facts_.high = -facts.low;
+    facts_.bounds = {2 - facts.bounds.high, 2 - facts.bounds.low};
+  }
+  if (options.kind == Kind::YeoJohnson) {
+    facts_.shift = 1;
+  }
+  result_.is_constant = is_constant();
+  if (pilot && !pilot->result_.is_constant && !pilot->result_.has_changed) {
+    has_pilot_ = true;
+    pilot_lambda_ = pilot->search_.lambda();
+    pilot_typical_ = pilot->logs_.typical;
+  }
+
+  if (options.chooses_shift && facts_.low <= 0) {
+    if (!result_.is_constant) {
+      // The logarithms of the distances from the least value. Ties with it have none.
+      stage_ = Stage::ChooseShift;
+      probe_ = {.offset = facts_.low};
+      return;
+    }
+    choose_shift(/*margin=*/1);
+  }
+  ask_for_first_pass();
+  // No pass can tell anything about an empty column, so it is answered as if it held one zero.
+  while (is_empty && !is_done()) {
+    advance({.count = 1});
+  }
+}
+
+Probe ColumnFit::probe() const {
+  Probe probe = probe_;
+  if (is_mirrored_) {
+    probe.offset = -probe.offset;
+    probe.slope = -probe.slope;
+  }
+  return probe;
+}
+
+void ColumnFit::advance(const Means& means) {
+  if (contradicts_the_range(means)) {
+    result_.has_changed = true;
+    stage_ = Stage::Done;
+  }
+  switch (stage_) {
+    case Stage::ChooseShift:
+      choose_shift(/*margin=*/std::exp(means.c) / 4);
+      return ask_for_first_pass();
+    case Stage::FirstPass:
+      return start_search(means);
+    case Stage::Search:
+      return continue_search(means);
+    case Stage::Standardize:
+      return standardize(means);
+    case Stage::Done:
+      return;
+  }
+}
+
+// Whether the values differ by no more than their own rounding, or than the state could resolve.
+bool ColumnFit::is_constant() const {
+  const double spread = facts_.high - facts_.low;
+  const double size = std::max(std::abs(facts_.low), std::abs(facts_.high));
+  const double epsilon = options_.is_double ? DBL_EPSILON : FLT_EPSILON;
+  // Whole steps, as of timestamps, are no rounding: offset and mean together resolve them.
+  const double resolution = spread >= 1 ? 256 * epsilon * epsilon : 2 * epsilon;
+  return spread <= size * std::max(resolution, 2 * facts_.noise);
+}
+
+// The transform of t = (x + shift) / (center + shift). The likelihood does not see that factor,
+// and with it no power overflows.
+Probe ColumnFit::centered(double lambda, double center) const {
+  if (is_two_sided()) {
+    return {.shift = 1, .power = lambda, .is_two_sided = true};
+  }
+  const double scale = center + facts_.shift;
+  // Where the values are close together, subtracting the center first keeps their digits.
+  const bool is_narrow = facts_.low + facts_.shift > scale / 2;
+  return {is_narrow ? center : -facts_.shift, 1 / scale, is_narrow ? 1.0 : 0.0, lambda};
+}
+
+// Where the logarithms lie, if their mean in the terms of the present probe is c.
+Logs ColumnFit::logs_around(double c) const {
+  const double typical = std::clamp(probe_.input_at(c), facts_.low, facts_.high);
+  const double mean = is_two_sided()          ? c
+                      : facts_.shift == 1 ? std::log1p(typical)
+                                              : std::log(typical + facts_.shift);
+  return {typical, mean, c - probe_.log_at(facts_.low), probe_.log_at(facts_.high) - c};
+}
+
+// The variance as a share of the most that the range and the mean allow. Two values give 1.
+double ColumnFit::bimodality(const Means& means) const {
+  const double least = probe_.output_at(facts_.low), greatest = probe_.output_at(facts_.high);
+  return means.variance() / ((means.y - least) * (greatest - means.y));
+}
+
+// Whether this pass saw other data than the one that found the range. Of n values that reach from
+// end to end, the variance is between 2 / n of the variance of the two ends and all of it.
+bool ColumnFit::contradicts_the_range(const Means& means) const {
+  if (means.count == 0) {
+    return true;
+  }
+  if (stage_ == Stage::ChooseShift) {
+    return false;  // the least value has no logarithm there
+  }
+  const double least = probe_.output_at(facts_.low), greatest = probe_.output_at(facts_.high);
+  const double of_ends = (greatest - least) * (greatest - least) / 4;
+  // A loader that drops a few rows may miss the bounds by a little, and rounding blurs them.
+  constexpr double kLeeway = 100;
+  const double rounding = 1e-12 * (least * least + greatest * greatest) + 1e-30;
+  return means.variance() > kLeeway * of_ends + rounding ||
+         2 * of_ends / means.count > kLeeway * means.variance() + rounding;
+}
+
+// Box-Cox needs positive input, so the least value is shifted to `margin`.
+void ColumnFit::choose_shift(double margin) {
+  facts_.shift = std::max(margin, std::abs(facts_.low) * kLeastMargin) - facts_.low;
+}
+
+// Without a pilot, the search starts from the logarithm, or from the identity if there is none.
+void ColumnFit::ask_for_first_pass() {
+  const double least = facts_.low + facts_.shift, greatest = facts_.high + facts_.shift;
+  const double middle = is_two_sided() || greatest < 2 * least
+                            ? facts_.low / 2 + facts_.high / 2
+                            : std::sqrt(least) * std::sqrt(greatest) - facts_.shift;
+  probe_ = centered(is_two_sided() ? 1 : 0, has_pilot_ ? pilot_typical_ : middle);
+  if (has_pilot_) {
+    probe_.power = summable_lambdas(logs_around(0), is_two_sided()).clamp(pilot_lambda_);
+  }
+  stage_ = Stage::FirstPass;
+}
+
+void ColumnFit::start_search(const Means& first) {
+  logs_ = logs_around(first.c);
+  if (!(logs_.below > 0 && logs_.above > 0)) {
+    result_.is_constant = true;  // the logarithms cannot tell the values apart
+  }
+  if (result_.is_constant) {
+    return settle_on(1);
+  }
+  is_two_valued_ = bimodality(first) > 1 - 1e-6;
+  search_ = Search(probe_.power, first, logs_, is_two_sided(), facts_.bounds);
+  continue_search(first);
+}
+
+void ColumnFit::continue_search(const Means& means) {
+  // If other rows came this time, nothing is gained below the standard error of lambda.
+  const double spread = logs_.below + logs_.above;
+  const double drift = std::abs(means.c - probe_.log_at(logs_.typical));
+  const double size = std::abs(is_two_sided() ? logs_.mean : logs_.typical * probe_.slope);
+  if (drift > 1e-9 * spread + 1e-14 * size) {  // more than rounding explains
+    noise_in_lambda_ = 4 / (spread * std::sqrt(means.count));
+  }
+  bimodality_ = bimodality(means);
+  if (search_.advance(means, options_.tolerance, noise_in_lambda_)) {
+    return settle_on(search_.lambda());
+  }
+  if (++passes_ == kMostPasses) {
+    result_.is_unconverged = true;
+    return settle_on(search_.lambda());
+  }
+  probe_ = centered(search_.lambda(), logs_.typical);
+  stage_ = Stage::Search;
+}
+
+// Limits the lambda, and chooses the entries of the state that need no further pass.
+void ColumnFit::settle_on(double lambda) {
+  lambda = facts_.bounds.clamp(lambda);
+  if (options_.standardize) {
+    if (options_.limit != Limit::None && !result_.is_constant) {
+      const bool is_flag_like = options_.limit == Limit::KeepAmounts && bimodality_ > 0.98;
+      lambda = StandardizedLimit(logs_, is_two_sided(), facts_.precision, is_flag_like).apply(lambda);
+    }
+  } else if (!result_.is_constant) {
+    const BareLimit limit(logs_, is_two_sided(), facts_.precision, is_two_valued_);
+    result_.bare_loses_data = limit.loses_data(lambda);
+    if (result_.bare_loses_data && options_.limit != Limit::None) {
+      lambda = limit.apply(lambda, /*neutral=*/options_.kind == Kind::BoxCox ? 0 : 1);
+    }
+  }
+  // Each entry is rounded as it will be stored before the next is derived from it.
+  result_.lambda1 = stored(unmirrored(facts_.bounds.clamp(lambda)));
+  result_.scale = result_.std = 1;
+  result_.lambda2 = stored(facts_.shift);
+  if (!options_.standardize) {
+    stage_ = Stage::Done;
+    return;
+  }
+  options_.kind == Kind::BoxCox ? scale_box_cox() : scale_yeo_johnson();
+  const double power = unmirrored(result_.lambda1);
+  probe_ = is_two_sided() ? centered(power, 0)
+                          : Probe{result_.offset, 1 / result_.scale, result_.lambda2, power};
+  stage_ = Stage::Standardize;
+}
+
+// The layer computes t = (x - offset) / scale + lambda2, which is 1 at the geometric mean.
+// Dividing rounds, so the offset is put where the values lie closest together.
+void ColumnFit::scale_box_cox() {
+  result_.scale = stored(logs_.typical + facts_.shift);
+  if (logs_.below < std::numbers::ln2) {  // then subtracting the geometric mean is exact
+    result_.offset = stored(result_.scale - facts_.shift);
+  } else if (logs_.typical < facts_.low / 2) {  // the values crowd at a negative least one
+    result_.offset = stored(facts_.low);
+  }
+  result_.lambda2 = stored((result_.offset + facts_.shift) / result_.scale);
+}
+
+// The same for t = (1 + |x|) / (1 + |anchor|), where the anchor is the typical value. lambda2 takes
+// the anchor's sign.
+void ColumnFit::scale_yeo_johnson() {
+  const double side = logs_.typical < 0 ? -1 : 1, lambda = unmirrored(result_.lambda1);
+  if (is_two_sided()) {
+    const double exponent = side > 0 ? lambda * (logs_.mean + logs_.above)
+                                     : (lambda - 2) * (logs_.mean - logs_.below);
+    if (exponent < kGreatestPlainExponent) {
+      return;
+    }
+  }
+  result_.scale = stored(1 + std::abs(logs_.typical));
+  if (!is_two_sided() && logs_.below < std::numbers::ln2) {
+    result_.offset = stored(logs_.typical);
+  } else {
+    result_.lambda2 = stored(side / result_.scale);
+  }
+}
+
+void ColumnFit::standardize(const Means& means) {
+  stage_ = Stage::Done;
+  result_.mean = means.y;
+  if (result_.is_constant) {
+    result_.std = kConstantSpread;
+    result_.span = kConstantSpan;
+    return;
+  }
+  result_.std = std::sqrt(means.variance());
+  result_.span = (probe_.output_at(facts_.high) - probe_.output_at(facts_.low)) / result_.std;
+  if (is_two_sided()) {
+    // The pass took the plain transform, which the layer measures from its anchor.
+    const double log_of_anchor = std::copysign(std::log(result_.scale), result_.lambda2);
+    const double power = result_.lambda2 < 0 ? 2 - probe_.power : probe_.power;
+    const double shrinkage = std::pow(result_.scale, -power);
+    result_.mean = (means.y - two_sided_power_of_log(log_of_anchor, probe_.power)) * shrinkage;
+    result_.std *= shrinkage;
+  }
+}
+
+Result ColumnFit::result() const {
+  Result result = result_;
+  const double padding = result.is_constant ? kConstantSpread * result.scale : 0;
+  result.low = facts_.low - result.offset - padding;
+  result.high = facts_.high - result.offset + padding;
+
+  const double size = std::abs(result.lambda2);
+  if (options_.kind == Kind::BoxCox) {
+    const double least = (facts_.low - result.offset) / result.scale + size;
+    result.floor = std::max(std::min(least / 2, kUsualFloor), size * kLeastFloor) - size;
+  } else {  // only rounding could take t to 0
+    result.floor = -size * (1 - (options_.is_double ? DBL_EPSILON : FLT_EPSILON));
+  }
+
+  if (is_mirrored_) {
+    const double low = result.low;
+    result.low = -result.high;
+    result.high = -low;
+    if (options_.standardize) {
+      result.offset = -result.offset;
+      result.lambda2 = -result.lambda2;
+      result.mean = -result.mean;
+    }
+  }
+  return result;
+}
+
+}  // namespace myops::fit

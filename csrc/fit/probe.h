@@ -1,0 +1,62 @@
+// The question that a fit asks about one column in each pass over the data, and the answer.
+#pragma once
+
+#include <cmath>
+
+namespace myops::fit {
+
+// (e^(power c) - 1) / power, which is Box-Cox of e^c.
+inline double power_of_log(double c, double power) {
+  return power == 0 ? c : std::expm1(power * c) / power;
+}
+
+// Yeo-Johnson of the x whose signed logarithm, sign(x) log(1 + |x|), is c.
+inline double two_sided_power_of_log(double c, double lambda) {
+  return power_of_log(c, c < 0 ? lambda - 2 : lambda);
+}
+
+// A transform of the column. With s = (x - offset) * slope, the logarithm is c = log(s + shift),
+// and the output is y = power_of_log(c, power). A two-sided probe is Yeo-Johnson of s.
+struct Probe {
+  double offset = 0, slope = 1, shift = 0, power = 0;
+  bool is_two_sided = false;
+
+  double log_at(double x) const {
+    const double s = (x - offset) * slope;
+    if (is_two_sided) {
+      return std::copysign(std::log1p(std::abs(s)), s);
+    }
+    const double t = s + shift, rounding_error = s - (t - shift);
+    return std::log(t) + rounding_error / t;
+  }
+
+  double output_at(double x) const {
+    return is_two_sided ? two_sided_power_of_log(log_at(x), power) : power_of_log(log_at(x), power);
+  }
+
+  // The x whose logarithm is c.
+  double input_at(double c) const {
+    if (is_two_sided) {
+      return std::copysign(std::expm1(std::abs(c)), c);
+    }
+    return offset + (shift == 1 ? std::expm1(c) : std::exp(c) - shift) / slope;
+  }
+};
+
+// Means over the column's values whose logarithm is finite. y1 and y2 are the first and second
+// derivatives of y by lambda.
+struct Means {
+  double count = 0;
+  double c = 0, y = 0, y1 = 0, y2 = 0, y_y = 0, y_y1 = 0, y_y2_plus_y1_y1 = 0;
+
+  double variance() const { return y_y - y * y; }
+};
+
+// Where the column's logarithms lie.
+struct Logs {
+  double typical;       // the x at their mean, which for Box-Cox is the geometric mean
+  double mean;          // without any centering or scaling
+  double below, above;  // from the least to the mean, and from the mean to the greatest
+};
+
+}  // namespace myops::fit

@@ -1,0 +1,50 @@
+// The table in which the first step of a layer hands its constants to the second. It has a row for
+// each constant and a column for each feature. layer_pieces.h says what the constants mean.
+#pragma once
+
+namespace myops::row {
+
+// The rows of one piece and of one tail, counted from the first of them.
+namespace piece {
+// kPowerLo is what rounding the power to the table's dtype took away.
+enum { kOrigin, kScale, kShift, kPower, kPowerLo, kGain, kLevel, kCount };
+}  // namespace piece
+
+namespace tail {
+enum { kKnot, kLevel, kWidth, kCount };
+}
+
+// The same for their derivatives by lambda.
+namespace piece_rate {
+enum { kPower, kGain, kLevel, kCount };
+}
+
+namespace tail_rate {
+// Those of the knot and the width are divided by the width, since they could overflow.
+enum { kKnot, kLevel, kWidth, kCount };
+}  // namespace tail_rate
+
+// The rows that a call reads are always the first ones.
+enum {
+  kOffset,
+  kFloor,
+  kHeight,
+  kLeastInverse,
+  kBelow,
+  kAbove = kBelow + int(tail::kCount),
+  kPositive = kAbove + int(tail::kCount),
+  kBoxCoxCount = kPositive + int(piece::kCount),
+
+  kSplit = kBoxCoxCount,  // the negative piece serves below this input
+  kZeroLevel,
+  kNegative,
+  kValueCount = kNegative + int(piece::kCount),
+
+  kBelowRates = kValueCount,
+  kAboveRates = kBelowRates + int(tail_rate::kCount),
+  kPositiveRates = kAboveRates + int(tail_rate::kCount),
+  kNegativeRates = kPositiveRates + int(piece_rate::kCount),
+  kCount = kNegativeRates + int(piece_rate::kCount),
+};
+
+}  // namespace myops::row

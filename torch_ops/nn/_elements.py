@@ -1,0 +1,92 @@
+"""The second step of a layer, as in csrc/math/layer.h: each element evaluates its piece."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from .._support.kind import Kind
+from ._dual import Number, at_least, at_most, value_of, where, within
+from ._formulas import Formula, exp_less, greatest_exponent
+from ._pieces import ABOVE, BELOW, Middle, Piece, State, Tail, last_input, pieces_of
+
+
+class Curves:
+    """Every feature's whole curve, with its constants in the dtype of the elements.
+
+    Args:
+        kind: The transform.
+        state: The state, in the dtype in which the constants are worked out.
+        has_tails: A mask of the features that have tails.
+        greatest: The greatest float of the dtype in which the kernel would compute the elements.
+        dtype: The dtype of the elements.
+    """
+
+    def __init__(
+        self, kind: Kind, state: State, has_tails: Tensor, greatest: float, dtype: torch.dtype
+    ) -> None:
+        self._kind, self._has_tails, self._dtype, self._greatest = kind, has_tails, dtype, greatest
+        middle, below, above, height = pieces_of(kind, state, greatest)
+        # An input of exactly 0 takes the piece on the anchor's side, as it did in the fit.
+        info = torch.finfo(dtype)
+        just_above = middle.zero + (middle.zero.abs() * info.eps).clamp(min=info.tiny)
+        split = torch.where(state.lambda2 < 0, just_above, middle.zero)
+        self._middle = self._narrowed_middle(middle._replace(zero=split))
+        self._last = last_input(state, greatest)
+        self._below, self._above = self._tail(below, BELOW), self._tail(above, ABOVE)
+        self._height = torch.where(has_tails, height, 0.0).to(dtype)
+        # No width is less than this, which `output` needs.
+        quarter = (state.high - state.low) * 0.25
+        self._unit = torch.where(has_tails, quarter.clamp(max=1.0), 1.0)
+
+    def output(self, d: Number, box_cox: Formula) -> Number:
+        d = within(d, self._greatest)
+        knots = [self._narrowed(tail.knot) for tail in (self._below, self._above)]
+        inside = at_most(at_least(d, knots[0]), knots[1])
+        p = self._middle.piece_at(inside)
+        from_origin = inside if self._kind is Kind.BOX_COX else inside - p.origin
+        s = at_least(from_origin / p.scale, self._middle.floor)
+        y = p.level + p.gain * box_cox(s, p.power, p.shift)
+        above = self._tail_log(d - knots[1], self._above)
+        below = self._tail_log(knots[0] - d, self._below)
+        return y + self._height * (above - below)
+
+    def root(self, y: Number) -> Number:
+        """The d whose output is y."""
+        lowest, highest = self._narrowed(self._below.level), self._narrowed(self._above.level)
+        inside = at_most(at_least(y, lowest), highest)
+        knots = [self._narrowed(tail.knot) for tail in (self._below, self._above)]
+        d = self._middle.root(inside)
+        d = where(self._has_tails, at_most(at_least(d, knots[0]), knots[1]), d)
+
+        is_below, is_above = value_of(y) < value_of(lowest), value_of(y) > value_of(highest)
+        rise = where(is_above, y - inside, inside - y)
+        rise = rise / torch.where(self._has_tails, self._height, 1.0)
+        width = where(is_above, *(self._narrowed(t.width) for t in (self._above, self._below)))
+        # The excess is width * (e^rise - 1), where e^rise alone may overflow.
+        half = exp_less(at_most(rise * 0.5, greatest_exponent(rise) - 1), 1.0)
+        excess = at_most(at_most(width * half, self._greatest) * (half + 2), self._greatest)
+        return where(is_above, knots[1] + excess, where(is_below, knots[0] - excess, d))
+
+    def _tail_log(self, excess: Number, tail: Tail) -> Number:
+        """log(1 + excess / width) + log(unit). With that factor the quotient cannot overflow."""
+        slope = self._narrowed(self._unit / tail.width)
+        return (at_least(excess, 0.0) * slope + self._unit.to(self._dtype)).log()
+
+    def _tail(self, tail: Tail, side: int) -> Tail:
+        """A feature without tails gets a knot at the end of the format, which no element passes."""
+        return Tail(
+            where(self._has_tails, tail.knot, side * self._last),
+            where(self._has_tails, tail.level, side * math.inf),
+            where(self._has_tails, tail.width, 1.0),
+        )
+
+    def _narrowed(self, constant: Number) -> Number:
+        return within(constant, self._greatest).to(self._dtype)
+
+    def _narrowed_middle(self, middle: Middle) -> Middle:
+        positive = Piece._make(map(self._narrowed, middle.positive))
+        has_one_piece = middle.negative is middle.positive
+        negative = positive if has_one_piece else Piece._make(map(self._narrowed, middle.negative))
+        rest = (middle.floor, middle.zero, middle.zero_level)
+        return Middle(negative, positive, *(value_of(self._narrowed(tensor)) for tensor in rest))
