@@ -15,12 +15,14 @@ from ._ops.lerp import lerp
 from ._ops.lerp_inplace import lerp_
 from ._ops.select import select
 from ._ops.yeo_johnson import inv_yeo_johnson, yeo_johnson
+from ._profile import LambdaProfile, profile_lambda
 from .nn._scaler import Scaler
 from .nn._windows import fit_windows
 
 __version__ = "0.2.0"
 
 __all__ = [
+    "LambdaProfile",
     "Scaler",
     "batch_box_cox",
     "box_cox",
@@ -39,6 +41,7 @@ __all__ = [
     "lerp_",
     "nn",
     "onnx",
+    "profile_lambda",
     "select",
     "swa_utils",
     "yeo_johnson",

@@ -129,6 +129,15 @@ def column_values(column: Column) -> NumPyArray:
     return np.ma.array(filled.to_numpy(), mask=series.is_null().to_numpy())
 
 
+def is_categorical(column: Column) -> bool:
+    """Whether a column holds strings or categories."""
+    import narwhals.stable.v2 as nw
+
+    if column.series.dtype == nw.Object:  # In pandas, a missing value can hide that it has strings.
+        return any(isinstance(value, str) for value in column.series.to_list())
+    return column.series.dtype in (nw.String, nw.Categorical, nw.Enum)
+
+
 def _object_values(column: Column) -> NumPyArray:
     """A column of Python objects, each of which must be a real number or null."""
     values = column.series.to_list()
@@ -142,8 +151,8 @@ def _object_values(column: Column) -> NumPyArray:
 
 def _not_numeric(label: Hashable, kind: object) -> TypeError:
     return TypeError(
-        f"column {label!r:.99} is not numeric, but {kind!s:.99}; drop or convert it, or give the "
-        "layer feature_names, which picks the columns to use"
+        f"column {label!r:.99} is not numeric, but {kind!s:.99}; drop or convert it (for a "
+        "layer, feature_names can pick the columns to use)"
     )
 
 
