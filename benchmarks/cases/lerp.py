@@ -1,5 +1,6 @@
 """lerp, out of place and in place."""
 
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -81,13 +82,25 @@ def resnet50_shapes() -> list[tuple[int, ...]]:
 def foreach() -> Contest:
     state, end = ([torch.rand(shape) for shape in resnet50_shapes()] for _ in range(2))
 
-    def update(function: Any, own: list[Tensor]) -> list[Tensor]:
+    def update(function: Callable[..., None], own: list[Tensor]) -> list[Tensor]:
         function(own, end, 0.001)
         return own
 
     peer = {"eager": partial(update, torch._foreach_lerp_, [t.clone() for t in state])}
     ours = partial(update, myops.foreach_lerp_, state)
     return Contest(ours, peer, copy_limit(*state, *end, *state), tolerance=1e-6)
+
+
+def columns() -> Contest:
+    state, end = torch.rand(2, 8, 40_000)
+
+    def update(function: Callable[..., None], own: Sequence[Tensor]) -> Tensor:
+        function(own, ends, 0.001)
+        return own[0]
+
+    ends = end.unbind(1)
+    peer = {"eager": partial(update, torch._foreach_lerp_, state.clone().unbind(1))}
+    return Contest(partial(update, myops.foreach_lerp_, state.unbind(1)), peer, tolerance=1e-6)
 
 
 WIDE, NARROW = [4096, 256], [65536, 13]
@@ -108,7 +121,8 @@ CASES = [
     Case("lerp", "640 MB", partial(lerp, [625_000, 256], [])),
     Case("lerp", "with backward", partial(training, torch.float32), {"eager": 1.4}),
     Case("lerp", "bfloat16 with backward", partial(training, torch.bfloat16), {"eager": 1.4}),
-    Case("lerp_", "stochastic", stochastic, {"nearest": 0.5}),
+    Case("lerp_", "stochastic", stochastic, {"nearest": 0.4}),
     Case("lerp_", "float32 from bfloat16", from_bfloat16, {"eager": 1.8}),
     Case("foreach_lerp_", "ResNet-50", foreach, {"eager": 1}, threads=2),
+    Case("foreach_lerp_", "40,000 columns", columns),
 ]

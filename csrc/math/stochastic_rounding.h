@@ -23,8 +23,8 @@ MYOPS_INLINE V truncate_at_random(V x, typename V::Bits random) {
   return V::from_bits((x.bits() + (random >> (16 - Dropped))) & (~uint32_t(0) << Dropped));
 }
 
-// Both take any float32 and 16 random bits, and give a float32 that the short format holds exactly,
-// or that overflows it.
+// The two functions below take any float32 and 16 random bits. They give a float32 that the 16-bit
+// format holds exactly, or one that overflows it.
 
 // A bfloat16 is the high half of a float32, subnormals included.
 template <class V>
@@ -32,8 +32,9 @@ MYOPS_INLINE V stochastic_bfloat16(V x, typename V::Bits random) {
   return where(x == x, truncate_at_random<16>(x, random), x);
 }
 
-// A float16 has 13 bits fewer. Its subnormals are as far apart as its least normal numbers, so they
-// are lifted among those, rounded there and brought back. The lift rounds to 2^-13 of a unit.
+// A float16 has 13 bits fewer than a float32, and a narrower range. Its subnormal numbers have the
+// same spacing as its least normal ones. So a value below 2^-14 has 2^-14 added, is rounded as a
+// normal number, and has 2^-14 taken off again. That addition errs by at most 2^-14 of the spacing.
 template <class V>
 MYOPS_INLINE V stochastic_half(V x, typename V::Bits random) {
   constexpr float kLeastNormal = 0x1p-14f;

@@ -28,7 +28,7 @@ template <const CurveKernels& K>
 Tensor forward_cpu(const Tensor& self, const Tensor& lambda1, const OptionalTensor& lambda2,
                    std::optional<double> eps) {
   const ScalarType dtype = check(K.name, self, lambda1, lambda2, eps);
-  const BoxCoxParameters parameters = {eps.value_or(-INFINITY), lambda2.has_value()};
+  const BoxCoxParameters parameters = {eps.value_or(-INFINITY)};
   Plan plan({self, lambda1, shift(lambda2)}, dtype);
   plan.run(curve_task(K.forward, self, dtype, &parameters));
   return std::move(plan).result();
@@ -46,7 +46,7 @@ std::tuple<Tensor, Tensor, Tensor> backward_cpu(const Tensor& grad, const Tensor
   const Tensor gradients[] = {empty_self_gradient(op, self, mask[0]),
                               empty_parameter_gradient(op, lambda1, mask[1]),
                               empty_parameter_gradient(op, lambda2.value_or(Tensor()), mask[2])};
-  const BoxCoxParameters parameters = {eps.value_or(-INFINITY), lambda2.has_value()};
+  const BoxCoxParameters parameters = {eps.value_or(-INFINITY)};
   Plan({self, lambda1, shift(lambda2), grad}, gradients)
       .run(curve_task(K.backward, self, dtype, &parameters));
   return {gradients[0], gradients[1], gradients[2]};

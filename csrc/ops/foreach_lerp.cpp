@@ -1,8 +1,13 @@
 // Updates of lists of pairs, and stochastic rounding.
+//
+//   foreach_lerp_       is public. Its pairs have equal shapes, and its weight is a number.
+//   _lerp_pairs_        is lerp_ on each pair, with tensor weights. A seed makes it round at
+//   random. _lerp_pairs_whole_  is the same, but torch.compile keeps it as one call.
+//   _stochastic_lerp    is one stochastic update out of place, for functionalized programs.
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/ops/empty_like.h>
+#include <c10/util/strides.h>
 
-#include <deque>
 #include <unordered_map>
 
 #include "cpu/kernels/parameters.h"
@@ -23,7 +28,8 @@ void check_seed(std::string_view op, const Tensor& seed) {
   TORCH_CHECK(seed.dim() == 0 && seed.dtype() == at::kLong, op, ": seed must be a 0-dim int64");
 }
 
-// Each stream of one seed has bits of its own. The odd multipliers spread the streams' keys.
+// Each pair of a call is a stream with random bits of its own. Adding multiples of large odd
+// numbers to the two halves of the seed gives the streams keys that are far apart.
 StochasticParameters keys_of(const Tensor& seed, int64_t stream) {
   check_storage(seed);
   const auto bits = uint64_t(seed.item<int64_t>());
@@ -32,7 +38,12 @@ StochasticParameters keys_of(const Tensor& seed, int64_t stream) {
 
 Plan stochastic_plan(const Tensor& out, const Tensor& self, const Tensor& end,
                      const Weight& weight) {
-  const Tensor index = logical_index(self.sizes());
+  // An element's random bits follow its row-major index, whatever the strides of self are. So the
+  // plan counts positions in a contiguous view of the same memory. That view is within bounds,
+  // because a self that does not overlap itself covers at least as many elements.
+  const Tensor index = self.is_contiguous()
+                           ? self
+                           : self.as_strided(self.sizes(), c10::contiguous_strides(self.sizes()));
   return Plan({self, end, weight.input(), Input(index, Role::Index)}, out);
 }
 
@@ -48,23 +59,36 @@ Tensor stochastic_lerp_cpu(const Tensor& self, const Tensor& end, const Tensor& 
   return result;
 }
 
-// The arguments of any of the list operators, checked.
+std::string pair_name(size_t pair) {
+  return "foreach_lerp_ (pair " + std::to_string(pair) + ")";
+}
+
+// The checked arguments of a list operator. There is one weight for all pairs, or one for each.
 class Pairs {
  public:
   Pairs(at::TensorList self, at::TensorList end, const at::Scalar& weight)
-      : self_(self), end_(end), number_(&weight), weights_{Weight(weight)} {
-    check(/*single=*/false);
+      : self_(self), end_(end), weights_{Weight(weight)} {
+    check_lengths();
+    for (size_t i = 0; i < self.size(); ++i) {
+      TORCH_CHECK(self[i].sym_sizes() == end[i].sym_sizes(), pair_name(i),
+                  ": self and end must be of one shape, got ", brief(self[i].sym_sizes()), " and ",
+                  brief(end[i].sym_sizes()));
+    }
+    check_updates();
   }
 
-  // There is one weight for all pairs, or one for each. A seed makes the rounding stochastic.
-  // `single` is for lerp_, whose end may broadcast.
   Pairs(at::TensorList self, at::TensorList end, at::TensorList weight,
-        const std::optional<Tensor>& seed, bool single)
+        const std::optional<Tensor>& seed)
       : self_(self), end_(end), weights_(weight.begin(), weight.end()), seed_(seed) {
-    check(single);
+    check_lengths();
+    if (seed) {
+      check_seed("foreach_lerp_", *seed);
+    }
+    check_updates();
   }
 
-  // The same in functional operators, for the tools that cannot follow a write to a list.
+  // Makes the update with out-of-place operators and copies, for the tools that cannot follow a
+  // write to a list.
   void compute_then_copy() const {
     Tensors results;
     for (size_t i = 0; i < self_.size(); ++i) {
@@ -75,6 +99,8 @@ class Pairs {
     }
   }
 
+  // Updates the pairs in place as one threaded job. A pair that cannot be updated in place is
+  // computed before that job and copied after it, so all is read before anything is written.
   void update_on_cpu() const {
     std::ranges::for_each(self_, make_writable);
     const std::vector<size_t> pairs = without_repeats();
@@ -87,7 +113,7 @@ class Pairs {
     std::vector<std::pair<size_t, Tensor>> buffered;
     std::vector<Plan> plans;
     std::vector<Task> tasks;
-    std::deque<StochasticParameters> keys;  // which never move
+    std::vector<StochasticParameters> keys(pairs.size());
     plans.reserve(pairs.size());
     for (size_t k = 0; k < pairs.size(); ++k) {
       const size_t i = pairs[k];
@@ -95,9 +121,9 @@ class Pairs {
         buffered.emplace_back(i, result(i));
       } else if (is_stochastic(i)) {
         plans.push_back(stochastic_plan(self_[i], self_[i], end_[i], weight(i)));
-        keys.push_back(keys_of(*seed_, i));
+        keys[k] = keys_of(*seed_, i);
         tasks.push_back(
-            {.kernel = kStochasticKernel, .compute = at::kFloat, .parameters = &keys.back()});
+            {.kernel = kStochasticKernel, .compute = at::kFloat, .parameters = &keys[k]});
       } else {
         plans.push_back(Plan({self_[i], end_[i], weight(i).input()}, self_[i]));
         tasks.push_back({kLerpKernel, compute_[i]});
@@ -110,21 +136,20 @@ class Pairs {
   }
 
  private:
-  void check(bool single) {
+  void check_lengths() const {
     TORCH_CHECK(self_.size() == end_.size(),
                 "foreach_lerp_: self and end must be of one length, got ", self_.size(), " and ",
                 end_.size());
     TORCH_CHECK(weights_.size() == 1 || weights_.size() == self_.size(),
                 "foreach_lerp_: weight must have one item for each of ", self_.size(),
                 " pairs, got ", weights_.size());
-    if (seed_) {
-      check_seed("foreach_lerp_", *seed_);
-    }
+  }
+
+  void check_updates() {
+    // Stochastic lerp_ arrives as a list of one pair, and its errors should bear its own name.
+    const bool is_lone_update = seed_ && self_.size() == 1;
     for (size_t i = 0; i < self_.size(); ++i) {
-      const std::string op = single ? "lerp_" : "foreach_lerp_ (pair " + std::to_string(i) + ")";
-      TORCH_CHECK(single || self_[i].sym_sizes() == end_[i].sym_sizes(), op,
-                  ": self and end must be of one shape, got ", brief(self_[i].sym_sizes()), " and ",
-                  brief(end_[i].sym_sizes()));
+      const std::string op = is_lone_update ? "lerp_" : pair_name(i);
       compute_.push_back(check_update(op, self_[i], end_[i], weight(i)));
     }
   }
@@ -133,6 +158,7 @@ class Pairs {
 
   bool is_stochastic(size_t i) const { return seed_ && is_short(self_[i]); }
 
+  // The kernels read memory as it is, so a pending conjugation or negation would be lost on them.
   static bool has_lazy_view(const Update& update) {
     return std::ranges::any_of(std::array{update.target, update.sources[0], update.sources[1]},
                                [](const Tensor* t) { return t && (t->is_conj() || t->is_neg()); });
@@ -143,8 +169,9 @@ class Pairs {
       static const auto op = find_op<decltype(stochastic_lerp_cpu)>("_stochastic_lerp");
       return op.call(self_[i], end_[i], *weight(i).tensor(), *seed_, i);
     }
-    return number_ ? myops::lerp(self_[i], end_[i], *number_)
-                   : myops::lerp(self_[i], end_[i], *weight(i).tensor());
+    const at::Scalar* number = weight(i).number();
+    return number ? myops::lerp(self_[i], end_[i], *number)
+                  : myops::lerp(self_[i], end_[i], *weight(i).tensor());
   }
 
   bool repeats(size_t i, size_t j) const {
@@ -154,7 +181,8 @@ class Pairs {
             (a->dim() == 0 && a->dtype() == b->dtype() && a->equal(*b)));
   }
 
-  // Of a pair that is listed twice, the later one would be the last to write, so that one stays.
+  // Lists the pairs to update. Tied weights list one pair twice. Only the later entry is kept,
+  // since its result would overwrite the other's.
   std::vector<size_t> without_repeats() const {
     std::unordered_map<const void*, size_t> latest;
     std::vector<size_t> pairs;
@@ -169,7 +197,6 @@ class Pairs {
   }
 
   at::TensorList self_, end_;
-  const at::Scalar* number_ = nullptr;
   std::vector<Weight> weights_;
   std::optional<Tensor> seed_;
   std::vector<ScalarType> compute_;
@@ -182,26 +209,36 @@ void with_number(at::TensorList self, at::TensorList end, const at::Scalar& weig
 
 template <auto Method>
 void with_tensors(at::TensorList self, at::TensorList end, at::TensorList weight,
-                  const std::optional<Tensor>& seed, bool single) {
-  (Pairs(self, end, weight, seed, single).*Method)();
+                  const std::optional<Tensor>& seed) {
+  (Pairs(self, end, weight, seed).*Method)();
 }
 
+// Exported programs may hold the schemas that end in a flag, which is no longer needed.
+void with_unused_flag(at::TensorList self, at::TensorList end, at::TensorList weight,
+                      const std::optional<Tensor>& seed, bool) {
+  static const auto op = find_op<decltype(with_tensors<&Pairs::update_on_cpu>)>("_lerp_pairs_");
+  op.call(self, end, weight, seed);
+}
+
+// Every operator of this file starts with self, end and weight, and then has its seed, if any.
 void refuse_derivatives(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
                         c10::Stack* stack) {
+  constexpr size_t kSeed = 3;
   const auto& formals = op.schema().arguments();
   const auto arguments = torch::jit::last(*stack, formals.size());
-  const bool single =
-      !arguments[0].isList() || (formals.back().name() == "single" && arguments.back().toBool());
-  for (size_t k = 0; k < 3; ++k) {
+  const bool is_stochastic = arguments.size() > kSeed && !arguments[kSeed].isNone();
+  for (size_t k = 0; k < kSeed; ++k) {
     const auto items = arguments[k].isList() ? arguments[k].toListRef() : arguments.slice(k, 1);
     for (size_t i = 0; i < items.size(); ++i) {
-      const bool is_followed = needs_derivative(tensor_or_undefined(items[i]));
-      TORCH_CHECK(!is_followed || !single, "lerp_: ", formals[k].name(),
-                  " requires grad, and stochastic rounding has no derivative; call it under "
-                  "torch.no_grad()");
-      TORCH_CHECK(!is_followed, "foreach_lerp_ (pair ", i, "): ", formals[k].name(),
-                  " requires grad, and foreach_lerp_ has no derivative; call it under "
-                  "torch.no_grad() or use lerp_");
+      if (needs_derivative(tensor_or_undefined(items[i]))) {
+        TORCH_CHECK(!is_stochastic, items.size() == 1 ? "lerp_" : pair_name(i), ": ",
+                    formals[k].name(),
+                    " requires grad, and stochastic rounding has no derivative; call it under "
+                    "torch.no_grad()");
+        TORCH_CHECK(false, pair_name(i), ": ", formals[k].name(),
+                    " requires grad, and foreach_lerp_ has no derivative; call it under "
+                    "torch.no_grad() or use lerp_");
+      }
     }
   }
   const at::AutoDispatchBelowAutograd guard;
@@ -213,34 +250,47 @@ torch::CppFunction not_differentiable() {
                          torch::CppFunction::makeFromBoxedFunction<refuse_derivatives>());
 }
 
-template <auto OnCpu, auto Functional = nullptr>
-void define_list_operator(torch::Library& m, const char* name, const char* rest) {
-  using c10::DispatchKey;
+void define_list_schema(torch::Library& m, const char* name, const char* rest) {
   define(m, name, c10::str("(Tensor(a!)[] self, Tensor[] end, ", rest, ") -> ()"));
-  m.impl(name, on_cpu(OnCpu));
+  // Torch's fallbacks for conjugated and negated views cannot write to a list, so Pairs sees them.
+  m.impl(name, c10::DispatchKey::Conjugate, torch::CppFunction::makeFallthrough());
+  m.impl(name, c10::DispatchKey::Negative, torch::CppFunction::makeFallthrough());
+}
+
+template <class F>
+void define_list_operator(torch::Library& m, const char* name, const char* rest, F update) {
+  define_list_schema(m, name, rest);
+  m.impl(name, on_cpu(update));
   m.impl(name, not_differentiable());
   m.impl(name, bumps_version());
-  // Torch's fallbacks for these views cannot write to a list.
-  m.impl(name, DispatchKey::Conjugate, torch::CppFunction::makeFallthrough());
-  m.impl(name, DispatchKey::Negative, torch::CppFunction::makeFallthrough());
-  if constexpr (!std::is_null_pointer_v<decltype(Functional)>) {
-    m.impl(name, DispatchKey::Functionalize, Functional);
-    m.impl(name, DispatchKey::Tracer, Functional);  // it forgets a call with no result
-  }
+}
+
+template <class F>
+void add_functional_form(torch::Library& m, const char* name, F functional) {
+  m.impl(name, c10::DispatchKey::Functionalize, functional);
+  // torch.jit.trace would drop a call that returns nothing.
+  m.impl(name, c10::DispatchKey::Tracer, functional);
 }
 
 }  // namespace
 
 void define_foreach_lerp(torch::Library& m) {
-  constexpr auto update = &Pairs::update_on_cpu;
-  constexpr auto functional = &Pairs::compute_then_copy;
-  constexpr char kTensors[] = "Tensor[] weight, Tensor? seed, bool single";
-  define_list_operator<with_number<update>, with_number<functional>>(m, "foreach_lerp_",
-                                                                     "Scalar weight");
-  define_list_operator<with_tensors<update>, with_tensors<functional>>(m, "_foreach_lerp_",
-                                                                       kTensors);
-  // With no functional form, this one stays a single threaded job under torch.compile.
-  define_list_operator<with_tensors<update>>(m, "_foreach_lerp_whole_", kTensors);
+  constexpr auto kUpdate = &Pairs::update_on_cpu;
+  constexpr auto kFunctional = &Pairs::compute_then_copy;
+  constexpr char kTensors[] = "Tensor[] weight, Tensor? seed";
+
+  define_list_operator(m, "foreach_lerp_", "Scalar weight", with_number<kUpdate>);
+  add_functional_form(m, "foreach_lerp_", with_number<kFunctional>);
+  define_list_operator(m, "_lerp_pairs_", kTensors, with_tensors<kUpdate>);
+  add_functional_form(m, "_lerp_pairs_", with_tensors<kFunctional>);
+  // With no functional form, this one is not taken apart into a call for each pair. A whole model's
+  // update then compiles several times faster.
+  define_list_operator(m, "_lerp_pairs_whole_", kTensors, with_tensors<kUpdate>);
+
+  for (const char* name : {"_foreach_lerp_", "_foreach_lerp_whole_"}) {
+    define_list_schema(m, name, "Tensor[] weight, Tensor? seed, bool single");
+    m.impl(name, c10::DispatchKey::CompositeImplicitAutograd, with_unused_flag);
+  }
 
   define(m, "_stochastic_lerp",
          "(Tensor self, Tensor end, Tensor weight, Tensor seed, int stream) -> Tensor");

@@ -52,7 +52,7 @@ ScalarType lerp_dtype(std::string_view op, const Tensor& self, const Tensor& end
     }
   }
   const ScalarType dtype = at::native::result_type(state);
-  // Promotion would make complex32 of float16, and there is no arithmetic for that.
+  // Torch promotes float16 and a complex weight to complex32, for which there is no arithmetic.
   return weight.is_complex() || c10::isComplexType(dtype)
              ? c10::promoteTypes(dtype, at::kComplexFloat)
              : dtype;
@@ -69,7 +69,8 @@ Tensor lerp(const Tensor& self, const Tensor& end, const at::Scalar& weight) {
 }
 
 void define_lerp(torch::Library& m) {
-  // Python tries overloads in this order, and Scalar would swallow a 0-dim tensor.
+  // Python tries the overloads in this order. The tensor form comes first, because a Scalar also
+  // accepts a 0-dim tensor, and would drop its gradient.
   define(m, "lerp", "(Tensor self, Tensor end, Tensor weight) -> Tensor");
   define(m, "lerp.Scalar", "(Tensor self, Tensor end, Scalar weight) -> Tensor");
   m.impl("lerp", on_cpu(TORCH_FN(lerp_cpu<Tensor>)));

@@ -13,7 +13,9 @@ class Weight {
   Weight(const Tensor& tensor) : tensor_(&tensor) {}
   Weight(const at::Scalar& number) : number_(&number) {}
 
+  // One of these two is null.
   const Tensor* tensor() const { return tensor_; }
+  const at::Scalar* number() const { return number_; }
 
   bool is_complex() const { return tensor_ ? tensor_->is_complex() : number_->isComplex(); }
 
@@ -21,6 +23,7 @@ class Weight {
     if (tensor_) {
       return *tensor_;
     }
+    // A complex double starts with its real part, so a real number is read from the same address.
     value_ = number_->toComplexDouble();
     return {&value_, is_complex() ? at::kComplexDouble : at::kDouble};
   }
@@ -41,7 +44,7 @@ ScalarType check_update(std::string_view op, const Tensor& self, const Tensor& e
 
 Derivatives lerp_derivatives();
 
-// Through the dispatcher.
+// These call the operator through the dispatcher, so autograd and tracers see the call.
 Tensor lerp(const Tensor& self, const Tensor& end, const Tensor& weight);
 Tensor lerp(const Tensor& self, const Tensor& end, const at::Scalar& weight);
 

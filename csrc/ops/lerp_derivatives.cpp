@@ -1,6 +1,4 @@
 // lerp's derivatives, and the operator that computes its real gradients in one pass.
-#include <ATen/EmptyTensor.h>
-#include <ATen/ops/empty_like.h>
 #include <ATen/ops/scalar_tensor.h>
 
 #include "autograd/fused_backward.h"
@@ -16,12 +14,13 @@ constexpr FusedBackward kFused("_lerp_backward", 3);
 
 enum { kSelf, kEnd, kWeight };
 
-// The factors stay in float32 for 16-bit data: 1 - weight would lose a small weight.
+// Derivatives are computed in float32 or wider. In 16 bits, 1 - weight would lose a small weight.
 Tensor widened(const Tensor& tensor) {
   return tensor.to(c10::promoteTypes(tensor.scalar_type(), at::kFloat));
 }
 
-// `vector` times the derivative by argument i, conjugated for reverse mode.
+// Multiplies `vector` by the derivative by argument i, which is 1 - weight for self, weight for
+// end, and end - self for the weight. Reverse mode needs the conjugate of a complex derivative.
 Tensor product(const Tensor& vector, int i, const Arguments& arguments, bool conjugate) {
   if (i != kWeight && !arguments[kWeight].isTensor()) {
     const at::Scalar number = arguments[kWeight].toScalar();
@@ -43,6 +42,7 @@ Tensor product(const Tensor& vector, int i, const Arguments& arguments, bool con
 Tensors backward(const Tensors& grads, const Arguments& arguments, Needs needs) {
   const Tensor& grad = grads[0];
   const c10::IValue& weight = arguments[kWeight];
+  // The fused operator takes neither complex values nor a symbolic weight.
   if (grad.is_complex() || weight.isSymFloat() || weight.isSymInt()) {
     Tensors result(3);
     for (const int i : {kSelf, kEnd, kWeight}) {
@@ -50,10 +50,11 @@ Tensors backward(const Tensors& grads, const Arguments& arguments, Needs needs) 
     }
     return result;
   }
+  // It takes only tensors. An argument that was not saved is not read either, so grad stands in.
   Arguments tensors;
   for (const c10::IValue& argument : arguments) {
     tensors.emplace_back(argument.isTensor() ? argument.toTensor()
-                         : argument.isNone() ? grad  // which nothing reads
+                         : argument.isNone() ? grad
                                              : at::scalar_tensor(argument.toScalar(), at::kDouble));
   }
   return kFused(grad, tensors, needs);
@@ -69,7 +70,18 @@ Tensors jvp(const Tensors& tangents, const Arguments& arguments) {
   return {sum};
 }
 
-// Only the weight's gradient reads the ends, and only theirs read the weight.
+// What a 0-dim float64 weight loses when the kernel reads it as a float32. That matters only for
+// 1 - weight near a weight of 1, so a large or infinite weight is given no correction.
+double float32_error_of(const Tensor& weight) {
+  if (weight.dim() > 0 || weight.dtype() != at::kDouble) {
+    return 0;
+  }
+  check_storage(weight);
+  const double exact = *weight.const_data_ptr<double>();
+  return std::abs(exact) < 2 ? exact - float(exact) : 0;
+}
+
+// The ends are read only for the weight's gradient, and the weight only for the ends' gradients.
 std::tuple<Tensor, Tensor, Tensor> lerp_backward_cpu(const Tensor& grad, const Tensor& self,
                                                      const Tensor& end, const Tensor& weight,
                                                      std::array<bool, 3> mask) {
@@ -82,20 +94,13 @@ std::tuple<Tensor, Tensor, Tensor> lerp_backward_cpu(const Tensor& grad, const T
                     at::is_expandable_to(argument.sizes(), grad.sizes()),
                 "_lerp_backward: each argument must be real and broadcast to grad");
     if (mask[i]) {
-      gradients[i] = argument.sizes() == grad.sizes()
-                         ? at::empty_like(grad, argument.scalar_type())
-                         : Tensor(at::detail::empty_cpu(argument.sizes(), argument.scalar_type()));
-      advise_huge_pages(gradients[i]);
+      gradients[i] = allocate_gradient(argument, grad);
     }
   }
   const ScalarType compute = at::toOpMathType(grad.scalar_type());
-  LerpBackwardParameters parameters = {0};
   const bool reads_weight = mask[kSelf] || mask[kEnd];
-  if (reads_weight && compute == at::kFloat && weight.dim() == 0 && weight.dtype() == at::kDouble) {
-    check_storage(weight);
-    const double exact = *weight.const_data_ptr<double>();
-    parameters.weight_error = std::abs(exact) < 2 ? exact - float(exact) : 0;
-  }
+  const LerpBackwardParameters parameters = {
+      .weight_error = reads_weight && compute == at::kFloat ? float32_error_of(weight) : 0};
   const auto input = [](const Tensor& tensor, bool is_read) {
     return is_read ? Input(tensor) : Input(nullptr, at::kByte);
   };

@@ -1,3 +1,4 @@
+// lerp_, which updates one tensor in place.
 #include "autograd/compat.h"
 #include "lerp.h"
 #include "overlap.h"
@@ -17,7 +18,8 @@ Tensor& lerp_inplace_cpu(Tensor& self, const Tensor& end, const W& given) {
   return self;
 }
 
-// Between them, lerp and copy_ cover views, both modes of autograd and functionalization.
+// The update as lerp followed by copy_. Those two already handle views, both modes of autograd and
+// functionalization, so lerp_ needs no rules of its own for them.
 template <class W>
 Tensor& lerp_then_copy(Tensor& self, const Tensor& end, const W& given) {
   const Weight weight(given);
@@ -63,7 +65,7 @@ ScalarType check_update(std::string_view op, const Tensor& self, const Tensor& e
   if (weight.tensor()) {
     check_broadcasts_to_self(op, "weight", *weight.tensor(), self);
   }
-  // While tracing, the fake or copy_ makes this check.
+  // Symbolic strides cannot be compared here. The fake, or copy_, checks those instead.
   TORCH_CHECK(self.unsafeGetTensorImpl()->has_symbolic_sizes_strides() || !may_overlap_itself(self),
               op, ": self of shape ", brief(self.sizes()), " and strides ", brief(self.strides()),
               " may overlap itself in memory; clone it first");

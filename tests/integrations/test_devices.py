@@ -92,15 +92,17 @@ def test_stochastic_rounding_draws_the_kernels_bits(dtype, lazy):
     def rounded(device):
         state = [torch.zeros(500, 7, dtype=dtype, device=device) for _ in range(2)]
         seed, weight = torch.tensor(2**61 + 12345).to(device), torch.tensor(1.0)
-        myops._foreach_lerp_(state, [end.to(device)] * 2, [weight], seed, False)
+        myops._lerp_pairs_(state, [end.to(device)] * 2, [weight], seed)
         return torch.stack(state).cpu().float().nan_to_num()
 
     expected = rounded("cpu")
-    with AsIfOnAnotherDevice():
+    with AsIfOnAnotherDevice() as mode:
         portable = rounded("cpu")
     for result in (portable, rounded(lazy)):
-        # The kernel keeps 13 of the bits for float16, so a few near-ties go the other way.
-        assert (result != expected).sum() <= 5 * (dtype == torch.float16)
+        assert torch.equal(result, expected)
+    # MPS has neither of these.
+    assert not [op for op, _, _ in mode.calls if op.overloadpacket is torch.ops.aten.frexp]
+    assert not [op for op, _, gave in mode.calls for t in gave if t.dtype == torch.float64]
 
 
 def value_and_gradients(function, arguments, **options):

@@ -111,6 +111,32 @@ def stochastic_rounding(rank):
         assert torch.equal(*parts) == placement.is_replicate()
 
 
+def default_moving_average(rank):
+    """One model may mix meshes, placements and plain tensors."""
+    mesh, other_mesh = (init_device_mesh("cpu", (2,), mesh_dim_names=(name,)) for name in "ab")
+    layouts = [(mesh, Shard(0)), (mesh, Replicate()), (other_mesh, Shard(1))]
+
+    def filled(value):
+        whole = torch.full([64, 64], value, dtype=torch.bfloat16)
+        return [*(distribute_tensor(whole.clone(), m, [p]) for m, p in layouts), whole]
+
+    def average(global_seed):
+        state, end, update = filled(1), filled(2), torch_ops.swa_utils.get_ema_multi_avg_fn()
+        before = torch.manual_seed(global_seed).get_state()
+        for count in torch.arange(100):
+            update(state, end, count)
+        assert torch.equal(torch.get_rng_state(), before)
+        return [t.to_local() if isinstance(t, DTensor) else t for t in state]
+
+    shards = average(rank)
+    assert_close(average(rank + 5), shards, rtol=0, atol=0)
+    for shard, is_copied in zip(shards, (False, True, False, True), strict=True):
+        assert shard.float().mean().item() == pytest.approx(2 - 0.999**100, abs=0.003)
+        parts = [torch.empty_like(shard) for _ in range(2)]
+        dist.all_gather(parts, shard)
+        assert torch.equal(*parts) == is_copied
+
+
 def numbers_and_second_derivatives(rank):
     def outcome(x):
         y = torch_ops.batch_box_cox(x, 0.5, 1.0) + torch_ops.box_cox(x, 0.3, 1.0)
@@ -125,7 +151,7 @@ def numbers_and_second_derivatives(rank):
 
 
 CHECKS = [fit, data_parallel, sharded, sharded_moving_average, mismatched_moving_average]
-CHECKS += [stochastic_rounding, numbers_and_second_derivatives]
+CHECKS += [stochastic_rounding, default_moving_average, numbers_and_second_derivatives]
 
 if __name__ == "__main__":
     rank, store = int(sys.argv[1]), sys.argv[2]

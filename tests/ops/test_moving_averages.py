@@ -3,6 +3,7 @@
 import copy
 import math
 import pickle
+import random
 
 import pytest
 import torch
@@ -13,6 +14,7 @@ from torch.testing import assert_close
 
 import torch_ops
 from torch_ops import foreach_lerp_, lerp_
+from torch_ops.swa_utils import get_ema_multi_avg_fn
 
 pytestmark = pytest.mark.kernel
 
@@ -41,6 +43,44 @@ def test_tied_pairs_move_once_and_only_overlapping_ones_are_copied(weight, stoch
     lists = [tied, other, tied.detach(), small[1:]], [end, end, end.detach(), small[:-1]]
     assert largest_allocation(lambda: foreach_lerp_(*lists, weight, stochastic=stochastic)) < 100
     assert (tied == 2).all() and (other == 2).all()
+
+
+@pytest.mark.parametrize("weight", [0.25, tensor(0.25), [0.25] * 2], ids=str)
+@pytest.mark.parametrize("stochastic", [False, True])
+def test_an_end_that_would_broadcast_is_refused(weight, stochastic):
+    state = [torch.zeros(3).half(), torch.zeros(3).half()]
+    with pytest.raises(RuntimeError, match=r"\(pair 1\): self and end must be of one shape"):
+        foreach_lerp_(state, [torch.ones(3), torch.ones(1)], weight, stochastic=stochastic)
+    assert not any(t.any() for t in state)
+
+
+def test_the_columns_of_one_matrix_are_updated_without_copies():
+    matrix = torch.randint(30, (64, 400)).float()  # The results are exact.
+    expected = matrix.clone()
+    expected[:, ::2] += (matrix[:, 1::2] - matrix[:, ::2]) / 4
+    columns = matrix.unbind(1)
+    assert largest_allocation(lambda: foreach_lerp_(columns[::2], columns[1::2], 0.25)) < 100
+    assert torch.equal(matrix, expected)
+
+
+def test_any_blocks_of_one_matrix_are_read_before_they_are_written():
+    rng = random.Random(0)
+
+    def block(height, width):
+        """Its rows are 12 or 24 elements apart, and may run past the end of the matrix's rows."""
+        return [height, width], [rng.choice([12, 12, 12, 24]), 1], rng.randrange(48)
+
+    for _ in range(2000):
+        shapes = [(rng.randint(1, 4), rng.randint(1, 4)) for _ in range(rng.randint(1, 3))]
+        pairs = [(block(*shape), block(*shape)) for shape in shapes]
+        memory = torch.randint(1000, [132]).float()
+        expected = memory.clone()
+        for target, end in pairs:
+            start = memory.as_strided(*target)
+            expected.as_strided(*target).copy_(start + (memory.as_strided(*end) - start) / 4)
+        targets, ends = ([memory.as_strided(*v) for v in side] for side in zip(*pairs, strict=True))
+        foreach_lerp_(targets, ends, 0.25)
+        assert torch.equal(memory, expected), pairs
 
 
 def rounded_up(dtype, below=1.0, share=0.5, pairs=1):
@@ -104,6 +144,35 @@ def test_the_bits_follow_the_seed_and_the_logical_index(dtype):
     assert largest_allocation(lambda: lerp_(start, end, 0.3, stochastic=True)) < 100
 
 
+@pytest.mark.parametrize(
+    "update", [lerp_, lambda a, b, w, **options: foreach_lerp_([a], [b], w, **options) or a]
+)
+def test_a_generator_takes_the_place_of_the_global_one(update):
+    start, end = torch.rand(2, 1000).bfloat16()
+    torch.manual_seed(7)
+    expected = [update(start.clone(), end, 0.3, stochastic=True) for _ in range(2)]
+    assert not torch.equal(*expected)
+    generator, before = torch.Generator().manual_seed(7), torch.get_rng_state()
+    for wanted in expected:
+        result = update(start.clone(), end, 0.3, stochastic=True, generator=generator)
+        assert_same_bits(result, wanted)
+    assert torch.equal(torch.get_rng_state(), before)
+
+
+def test_errors_of_a_stochastic_lerp_bear_its_name():
+    for device in ("cpu", "meta"):
+        state, end = torch.ones(2, device=device).half(), torch.ones(3, device=device)
+        with pytest.raises(RuntimeError, match=r"^lerp_: end of shape \[3\]"):
+            lerp_(state, end, 0.5, stochastic=True)
+
+
+@pytest.mark.parametrize("name", ["_foreach_lerp_", "_foreach_lerp_whole_"])
+def test_the_schemas_that_exported_programs_hold_still_work(name):
+    state = torch.zeros(2, 3).half()
+    getattr(torch.ops.myops, name)([state], [tensor([4.0, 8, 12])], [tensor(0.25)], tensor(1), True)
+    assert state.tolist() == [[1, 2, 3]] * 2
+
+
 def test_rounding_has_no_derivative():
     with pytest.raises(RuntimeError, match="stochastic rounding has no derivative"):
         lerp_(torch.ones(2).half(), torch.ones(2, requires_grad=True), 0.5, stochastic=True)
@@ -121,7 +190,7 @@ def network():
 def test_averaged_model(dtype):
     if dtype != torch.float32 and torch.__version__ < "2.13":
         pytest.skip("an older AveragedModel refuses mixed dtypes itself")
-    model, update = network().to(dtype), torch_ops.swa_utils.get_ema_multi_avg_fn(0.9)
+    model, update = network().to(dtype), get_ema_multi_avg_fn(0.9)
     average = AveragedModel(model, multi_avg_fn=update, use_buffers=True).float()
     average.update_parameters(model)
     expected = copy.deepcopy(average.module.state_dict())
@@ -139,11 +208,60 @@ def test_averaged_model(dtype):
     assert_close(dict(average.module.state_dict()), expected)
 
 
-def test_a_bfloat16_average_does_not_stall():
-    state, end = [torch.ones(4096, dtype=torch.bfloat16)], [torch.full([4096], 2.0).bfloat16()]
-    update = torch_ops.swa_utils.get_ema_multi_avg_fn(stochastic=True)
-    for step in range(1000):
-        update(state, end, step)
-    assert state[0].double().mean().item() == pytest.approx(2 - 0.999**1000, abs=0.003)
+def average_towards_two(update, counts, dtype=torch.bfloat16):
+    state, end = torch.ones(4096, dtype=dtype), torch.full([4096], 2.0, dtype=dtype)
+    for count in counts:
+        update([state], [end], count)
+    return state.double()
+
+
+@short
+@pytest.mark.parametrize(
+    "counts", [range(2000), torch.arange(2000), [None] * 2000], ids=["int", "tensor", "None"]
+)
+def test_a_16_bit_average_does_not_stall(dtype, counts):
+    state = average_towards_two(get_ema_multi_avg_fn(), counts, dtype)
+    assert state.mean().item() == pytest.approx(2 - 0.999**2000, abs=0.003)
+    # If the updates round independently, their variances add up, each decayed by the later updates.
+    unit, steps = torch.finfo(dtype).eps, torch.arange(2000).double()
+    share = (0.001 * 0.999**steps / unit) % 1
+    variance = (share * (1 - share) * unit**2 * 0.999 ** (2 * steps.flip(0))).sum()
+    assert state.std().item() == pytest.approx(variance.sqrt().item(), rel=0.1)
+
+
+def test_an_average_can_be_rounded_to_nearest():
+    assert (average_towards_two(get_ema_multi_avg_fn(stochastic=False), range(50)) == 1).all()
+
+
+def test_a_bad_decay_is_refused():
     with pytest.raises(ValueError, match="decay"):
-        torch_ops.swa_utils.get_ema_multi_avg_fn(1.5)
+        get_ema_multi_avg_fn(1.5)
+
+
+def test_a_resumed_average_is_the_same_whatever_the_global_generator_holds():
+    first, later = (nn.Linear(40, 40, dtype=torch.bfloat16) for _ in range(2))
+
+    def new_average():
+        return AveragedModel(first, multi_avg_fn=get_ema_multi_avg_fn())
+
+    def follow(average, model, updates):
+        before = torch.get_rng_state()
+        for _ in range(updates):
+            average.update_parameters(model)
+        assert torch.equal(torch.get_rng_state(), before)
+        return average
+
+    unbroken = follow(follow(new_average(), first, 1), later, 20)
+    assert not torch.equal(unbroken.module.weight, first.weight)
+    torch.manual_seed(1)
+    resumed = new_average()
+    resumed.load_state_dict(follow(follow(new_average(), first, 1), later, 7).state_dict())
+    assert_close(follow(resumed, later, 13).state_dict(), unbroken.state_dict(), rtol=0, atol=0)
+
+
+def test_a_compiled_average_rounds_as_an_eager_one(compiler):
+    update = get_ema_multi_avg_fn()
+    compiled = torch.compile(lambda *a: update(*a), fullgraph=True, backend="aot_eager")
+    counts = [tensor(count) for count in range(20)]
+    assert torch.equal(average_towards_two(compiled, counts), average_towards_two(update, counts))
+    assert compiler["stats"]["unique_graphs"] == 1

@@ -1,11 +1,12 @@
 """Every operator against its reference, over random shapes, layouts, dtypes, values and threads."""
 
 import itertools
+import math
 
 import pytest
 import torch
 from helpers import assert_same_bits
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 from source import Source
 from specs import assert_agrees, call, for_each_operator, myops
@@ -21,6 +22,8 @@ seeded = settings(
     deadline=None,
     suppress_health_check=list(HealthCheck),
 )
+# Unrelated shapes can broadcast to gigabytes. Hypothesis replaces such an example with another.
+MOST_ELEMENTS = 10**7
 sources = st.randoms(use_true_random=True).map(Source)
 
 
@@ -34,6 +37,15 @@ def on_meta(arguments):
 
 def dense_copy(arguments):
     return tree_map_only(torch.Tensor, lambda t: t.resolve_conj().contiguous().clone(), arguments)
+
+
+def elements_if_broadcast(arguments):
+    """A bound on the size of a result, whether the shapes line up at the front or at the back."""
+    shapes = [t.shape for t in arguments if torch.is_tensor(t)]
+    return max(
+        math.prod(map(max, itertools.zip_longest(*aligned, fillvalue=1)))
+        for aligned in (shapes, [shape[::-1] for shape in shapes])
+    )
 
 
 @for_each_operator()
@@ -112,8 +124,7 @@ def test_kernel_and_fake_accept_the_same_arguments(spec, source):
     # Arguments from unrelated samples, which mostly do not fit together.
     first, second = spec.sample(source), spec.sample(source)
     arguments = [source.one_of(*pair) for pair in zip(first, second, strict=False)]
-    if sum(t.numel() for t in tree_leaves(arguments) if torch.is_tensor(t)) > 300:
-        return
+    assume(elements_if_broadcast(arguments) <= MOST_ELEMENTS)
     outcomes = []
     for version in (arguments, on_meta(arguments)):
         try:

@@ -1,7 +1,7 @@
 // Runs one kernel on a memory image, for an emulator that has no torch to run:
 //   run_kernel LIBRARY NAME IMAGE COMPUTE NDIM COUNT SIZES... (OFFSET DTYPE ITEMSIZE ROLE
 //   STRIDES...)...
-// The image starts with the kernel's parameters. An offset of 0 stands for Role::Index.
+// The image starts with the kernel's parameters.
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -29,8 +29,8 @@ int main(int argc, char** argv) {
   loop.sizes = &numbers[3];
   const int64_t* next = loop.sizes + loop.ndim;
   for (int k = 0; k < loop.count; ++k, next += 4 + loop.ndim) {
-    char* data = next[0] ? image + next[0] : reinterpret_cast<char*>(kIndexOrigin);
-    loop.operands[k] = {data, next + 4, ScalarType(next[1]), uint8_t(next[2]), Role(next[3])};
+    char* data = image + next[0];
+    loop.operands[k] = {data, next + 4, ScalarType(next[1]), uint8_t(next[2]), Role(next[3]), data};
   }
   const std::string name = std::string("myops_") + argv[2];
   reinterpret_cast<Kernel>(dlsym(dlopen(argv[1], RTLD_NOW), name.c_str()))(loop);

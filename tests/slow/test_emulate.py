@@ -19,7 +19,7 @@ NAMES = "uint8 int8 int16 int32 int64 float16 float32 float64 complex32 complex6
 CODES = {getattr(torch, name): code for code, name in enumerate(NAMES.split())}
 CODES |= {torch.bfloat16: 15, torch.uint16: 27, torch.uint32: 28, torch.uint64: 29}
 READ, WRITE, SUM, INDEX = range(4)
-UNCLAMPED = struct.pack("d?", -math.inf, True)
+UNCLAMPED = struct.pack("d", -math.inf)
 
 
 @pytest.mark.parametrize(("cpu", "expected"), [("Nehalem", "DEFAULT"), ("Haswell", "AVX2")])
@@ -64,7 +64,7 @@ def neon(tmp_path_factory):
             role = READ if index < len(inputs) else WRITE if t.shape == shape else SUM
             offset = len(image) + t.storage_offset() * t.itemsize
             if index == index_at:
-                role, offset = INDEX, 0
+                role = INDEX
             numbers += [offset, CODES[t.dtype], t.itemsize, role]
             numbers += [stride * t.itemsize for stride in t.expand(shape).stride()[::-1]]
             places.append((len(image), torch.empty(0, dtype=torch.uint8).set_(t.untyped_storage())))
@@ -90,7 +90,7 @@ def test_neon_agrees_with_reference(spec, neon):
     for arguments in spec.samples(100):
         expected = spec.reference(*arguments)
         inputs = [a for a in arguments if torch.is_tensor(a)]
-        parameters = struct.pack("d?", 1e-6, len(inputs) == 3)
+        parameters = struct.pack("d", 1e-6)
         compute = torch.promote_types(expected.dtype, torch.float32)
         if spec.copies:
             compute = expected.dtype
@@ -124,7 +124,7 @@ def test_neon_is_within_4_ulp(name, dtype, neon):
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
 def test_neon_rounds_without_bias(dtype, neon):
     ones, unit = torch.ones(100_000, dtype=dtype), torch.finfo(dtype).eps
-    inputs = [ones, ones + unit, torch.tensor(0.25), torch.empty(len(ones), dtype=torch.uint8)]
+    inputs = [ones, ones + unit, torch.tensor(0.25), ones]
     key = struct.pack("II", 1, 2)
     (result,) = neon("stochastic_lerp", inputs, [ones.clone()], torch.float32, key, index_at=3)
     assert set(result.tolist()) == {1, 1 + unit}

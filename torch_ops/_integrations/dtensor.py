@@ -1,16 +1,30 @@
 """Gives DTensor each operator's sharding rule."""
 
+from collections import defaultdict
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import cast
 
 from torch import Tensor
+from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
 
 from .._compat import Operator, add_dtensor_handler, add_sharding_rule, local_shard
+from .._ops.foreach_lerp import for_each_pair
 from .._support import sharding
 from .._support.registry import RECORDS, Declined, Function
 
-_STREAM_STEP = 0x9E3779B97F4A7  # odd, and wide enough to change both of the kernel's keys
+# Multiples of these are added to a seed. They are odd, and wide enough to change both its halves.
+_SEED_STEP_PER_SHARD = 0x9E3779B97F4A7
+_SEED_STEP_PER_GROUP = 0xC2B2AE3D27D4F
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """How a DTensor is spread over the ranks."""
+
+    mesh: DeviceMesh
+    placements: tuple[Placement, ...]
 
 
 def _placement(place: sharding.Place | None) -> Placement | None:
@@ -19,64 +33,91 @@ def _placement(place: sharding.Place | None) -> Placement | None:
     return {"whole": Replicate(), "sum": Partial(), None: None}[place]
 
 
-def _placements(rule: Function, *arguments: Any) -> list[list[Placement | None]]:
+def _placements(rule: Function, *arguments: object) -> list[list[Placement | None]]:
     return [list(map(_placement, outputs + inputs)) for outputs, inputs in rule(*arguments)]
 
 
-def _local_pair(label: str, self: Any, others: list[Any]) -> list[Any]:
-    """The shards on this rank. `others` are the end and the weight."""
-    if not isinstance(self, DTensor):
-        if any(isinstance(other, DTensor) for other in others):
+def _local_operand(label: str, operand: Tensor, self: Tensor, *, is_weight: bool) -> Tensor:
+    """The part of an end or a weight that meets this rank's part of `self`."""
+    if not isinstance(operand, DTensor):
+        if isinstance(self, DTensor) and operand.ndim > 0:
             raise RuntimeError(f"{label}: one is a DTensor and the other is not")
-        return [self, *others]
-    shards, mesh = [local_shard(self)], self.device_mesh
+        return operand
+    if not isinstance(self, DTensor):
+        raise RuntimeError(f"{label}: one is a DTensor and the other is not")
+    if operand.device_mesh != self.device_mesh:
+        raise RuntimeError(f"{label}: the DTensors must be on one mesh")
+    # lerp is linear in its ends, so each rank can update its own term of a sum over the ranks,
+    # provided that it has the whole weight.
+    wanted = [Replicate() if is_weight and p.is_partial() else p for p in self.placements]
+    if list(operand.placements) != wanted or operand.shape != self.shape:
+        operand = cast(DTensor, operand.expand(self.shape)).redistribute(self.device_mesh, wanted)
+    return local_shard(operand)
+
+
+def _local_target(label: str, self: Tensor) -> Tensor:
+    if not isinstance(self, DTensor):
+        return self
     if any(isinstance(p, Partial) and p.reduce_op not in ("sum", "avg") for p in self.placements):
         raise RuntimeError(f"{label}: self is {self.placements}, which a sum cannot update")
-    for index, other in enumerate(others):
-        if isinstance(other, DTensor):
-            if other.device_mesh != mesh:
-                raise RuntimeError(f"{label}: the DTensors must be on one mesh")
-            # Partial sums can be interpolated one by one, if each rank has the whole weight.
-            wanted = [Replicate() if index and p.is_partial() else p for p in self.placements]
-            if list(other.placements) != wanted or other.shape != self.shape:
-                expanded: Any = other.expand(self.shape)
-                other = expanded.redistribute(mesh, wanted)
-            other = local_shard(other)
-        elif getattr(other, "ndim", 0) > 0:
-            raise RuntimeError(f"{label}: one is a DTensor and the other is not")
-        shards.append(other)
-    return shards
+    return local_shard(self)
 
 
-def _shared_seed(seed: Tensor, targets: list[Any]) -> Tensor:
-    """A seed on which replicas agree, or they would drift apart, and shards do not."""
-    layouts = {(t.device_mesh, t.placements) for t in targets if isinstance(t, DTensor)}
-    if len({mesh for mesh, _ in layouts}) != 1:
-        raise RuntimeError("stochastic rounding needs all DTensors of a call on one mesh")
-    mesh, shard = next(iter(layouts))[0], 0
-    copied = [
-        any(placements[d].is_replicate() for _, placements in layouts) for d in range(mesh.ndim)
-    ]
-    for dim, position in enumerate(mesh.get_coordinate() or []):
-        shard = shard * mesh.size(dim) + position * (not copied[dim])
-    if any(copied):
-        greatest = [Partial("max") if is_copied else Replicate() for is_copied in copied]
-        seed = DTensor.from_local(seed, mesh, greatest).full_tensor()
-    return seed + shard * _STREAM_STEP
+def _local_seed(seed: Tensor, layout: _Layout | None, group: int) -> Tensor:
+    """This rank's seed for a group of tensors with one layout, or for the plain tensors.
+
+    Replicas must get the same seed, or they would drift apart. Different shards and different
+    groups get different seeds, so that their rounding errors are independent.
+    """
+    shard = 0
+    if layout is not None:
+        mesh, is_copied = layout.mesh, [p.is_replicate() for p in layout.placements]
+        for dim, position in enumerate(mesh.get_coordinate() or []):
+            shard = shard * mesh.size(dim) + (0 if is_copied[dim] else position)
+        if any(is_copied):
+            # Each rank may have drawn a seed of its own, so replicas settle on the greatest.
+            greatest = [Partial("max") if copied else Replicate() for copied in is_copied]
+            seed = DTensor.from_local(seed, mesh, greatest).full_tensor()
+    return seed + (shard * _SEED_STEP_PER_SHARD + group * _SEED_STEP_PER_GROUP) % 2**62
 
 
-def _pairwise(op: Operator, self: list[Any], end: list[Any], weight: Any, *rest: Any) -> None:
-    RECORDS[op].fake(self, end, weight, *rest)
-    weights = weight * (len(self) // len(weight)) if rest else [weight] * len(self)
-    pairs = [
-        _local_pair(f"foreach_lerp_ (pair {i})", target, others)
-        for i, (target, *others) in enumerate(zip(self, end, weights, strict=True))
-    ]
-    targets, sources, weights = map(list, zip(*pairs, strict=True))
-    if not rest:
-        return op(targets, sources, weight)
-    seed, single = rest
-    return op(targets, sources, weights, None if seed is None else _shared_seed(seed, self), single)
+def _group_by_layout(tensors: list[Tensor]) -> dict[_Layout | None, list[int]]:
+    groups = defaultdict(list)
+    for index, t in enumerate(tensors):
+        layout = _Layout(t.device_mesh, t.placements) if isinstance(t, DTensor) else None
+        groups[layout].append(index)
+    return groups
+
+
+def _pairwise(
+    op: Operator,
+    self: list[Tensor],
+    end: list[Tensor],
+    weight: complex | list[Tensor],
+    seed: Tensor | None = None,
+) -> None:
+    """Run a list operator of lerp on this rank's shards."""
+    RECORDS[op].fake(self, end, weight, seed)
+    labels = [f"foreach_lerp_ (pair {index})" for index in range(len(self))]
+
+    def local_operands(operands: list[Tensor], *, is_weight: bool) -> list[Tensor]:
+        triples = zip(labels, operands, self, strict=True)
+        return [_local_operand(*triple, is_weight=is_weight) for triple in triples]
+
+    targets = [_local_target(*pair) for pair in zip(labels, self, strict=True)]
+    sources = local_operands(end, is_weight=False)
+    if not isinstance(weight, list):
+        op(targets, sources, weight)
+        return
+    weights = local_operands(for_each_pair(weight, len(self)), is_weight=True)
+    if seed is None:
+        op(targets, sources, weights, None)
+        return
+    # The seed depends on the layout, and one model may mix several, as FSDP does when it is
+    # combined with tensor parallelism.
+    for group, (layout, members) in enumerate(_group_by_layout(self).items()):
+        lists = ([tensors[i] for i in members] for tensors in (targets, sources, weights))
+        op(*lists, _local_seed(seed, layout, group))
 
 
 def register() -> None:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Protocol, TypeVar
 
 import torch
 from torch import Tensor
@@ -22,25 +22,53 @@ _END_DTYPES = (*checks.FLOATS, torch.complex64, torch.complex128)
 _NUMBERS = (int, float, complex, torch.SymInt, torch.SymFloat)
 
 Weight = Tensor | complex
+_Argument = TypeVar("_Argument", bound=Weight)
+
+
+class VmapInfo(Protocol):
+    """What torch tells a vmap rule about the batch."""
+
+    batch_size: int
 
 
 def lerp(self: Tensor, end: Tensor, weight: Tensor | complex) -> Tensor:
-    """Interpolate linearly: `self + weight * (end - self)`.
+    """Interpolate linearly between two tensors: `self + weight * (end - self)`.
 
-    The arguments broadcast, and floating or complex dtypes may be mixed. For real dtypes, weight 0
-    gives `self` and weight 1 gives `end`, whatever the other holds.
+    Unlike `torch.lerp`, it takes mixed dtypes. For real dtypes, a weight of 0 gives `self` and a
+    weight of 1 gives `end`, even where the other one is NaN or infinite.
+
+    Args:
+        self: The values at weight 0. A floating or complex tensor of any shape.
+        end: The values at weight 1. A floating or complex tensor that broadcasts with `self`.
+        weight: How far to go from `self` towards `end`. A number, or a tensor that broadcasts with
+            both. It may lie outside [0, 1].
+
+    Returns:
+        A new tensor with the broadcast shape and the promoted dtype of the arguments.
+
+    Raises:
+        RuntimeError: If the shapes do not broadcast, if `self` or `end` is neither floating nor
+            complex, or if the tensors are on different devices.
+
+    Example:
+        >>> import torch
+        >>> import torch_ops
+        >>> torch_ops.lerp(torch.tensor([0.0, 10.0]), torch.tensor([4.0, 20.0]), 0.25)
+        tensor([ 1.0000, 12.5000])
     """
     if isinstance(weight, Tensor):
         return _TENSOR(self, end, weight)
     if symbolic.has_proxy(self, end, weight):
         return symbolic.record(lerp, self, end, weight)
     if numbers.needs_tensor(weight):
+        # As a tensor, a weight that changes from call to call does not cause a new compile.
         dtype = result_dtype("lerp", self, end, numbers.kind_of(weight))
         return _TENSOR(self, end, numbers.as_tensor(weight, checks.compute_dtype(dtype))).to(dtype)
     return _SCALAR(self, end, numbers.plain(weight))
 
 
 def result_dtype(op: str, self: Tensor, end: Tensor, weight: Weight) -> torch.dtype:
+    """Check the arguments' dtypes, and return the promoted one. Errors name `op`."""
     for name, tensor in (("self", self), ("end", end)):
         if tensor.dtype not in _END_DTYPES:
             raise RuntimeError(f"{op}: {name} must be floating or complex, got {tensor.dtype}")
@@ -77,6 +105,7 @@ def _multiply_add(a: Tensor, b: Tensor, c: Tensor) -> Tensor:
 def definition(
     self: Tensor, end: Tensor, weight: Weight, fma: Callable[..., Tensor] = _multiply_add
 ) -> Tensor:
+    """The formula of csrc/math/lerp.h, which explains it, in torch operations."""
     dtype = checks.compute_dtype(result_dtype("lerp", self, end, weight))
     if isinstance(weight, _NUMBERS):
         weight = self.new_full((), weight, dtype=dtype)
@@ -89,29 +118,36 @@ def definition(
     return torch.where(span.abs() < math.inf, fma(step, span, base), weighted_sum)
 
 
-def batch_arguments(
-    dims: Sequence[batching.Dim], arguments: Sequence[Any], dtype: torch.dtype, rank: int
-) -> list[Any]:
-    # A batch of 0-dim tensors has a dimension, but must not raise the precision.
-    compute = checks.compute_dtype(dtype)
-    return [
-        batching.batch_first(a.to(compute) if dim is not None and a.ndim == 1 else a, dim, rank)
-        for a, dim in zip(arguments, dims, strict=True)
-    ]
+def batch_argument(
+    argument: _Argument, dim: batching.Dim, dtype: torch.dtype, rank: int
+) -> _Argument:
+    """Put the batch dimension first, for a call whose samples have the given dtype and rank."""
+    if not isinstance(argument, Tensor) or dim is None:
+        return argument
+    # A 0-dim sample does not raise the result's precision, so a batch of them must not either.
+    tensor = argument.to(checks.compute_dtype(dtype)) if argument.ndim == 1 else argument
+    return batching.batch_first(tensor, dim, rank)
 
 
-def _vmap(info: Any, dims: Sequence[batching.Dim], *arguments: Any) -> tuple[Tensor, int]:
-    like = _fake(*batching.samples(arguments, dims))
-    return lerp(*batch_arguments(dims, arguments, like.dtype, like.ndim)).to(like.dtype), 0
+def _vmap(
+    info: VmapInfo, dims: Sequence[batching.Dim], self: Tensor, end: Tensor, weight: Weight
+) -> tuple[Tensor, int]:
+    like = _fake(*batching.samples((self, end, weight), dims))
+    self = batch_argument(self, dims[0], like.dtype, like.ndim)
+    end = batch_argument(end, dims[1], like.dtype, like.ndim)
+    weight = batch_argument(weight, dims[2], like.dtype, like.ndim)
+    return lerp(self, end, weight).to(like.dtype), 0
 
 
-def _backward_fake(grad: Tensor, *arguments: Any) -> tuple[Tensor | None, ...]:
+def _backward_fake(
+    grad: Tensor, self: Tensor, end: Tensor, weight: Tensor, mask: Sequence[bool]
+) -> tuple[Tensor | None, ...]:
     def gradient(of: Tensor) -> Tensor:
         if is_same_shape(of, grad):
             return torch.empty_like(grad, dtype=of.dtype)
         return grad.new_empty(of.shape, dtype=of.dtype)
 
-    *tensors, mask = arguments
+    tensors = self, end, weight
     return tuple(gradient(t) if wanted else None for t, wanted in zip(tensors, mask, strict=True))
 
 
@@ -120,7 +156,7 @@ def _gradients(
 ) -> tuple[Tensor | None, ...]:
     dtype = checks.compute_dtype(grad.dtype)
     grad = grad.to(dtype)
-    # A float64 weight near 1 is rounded only after it has been subtracted.
+    # Rounding a float64 weight near 1 would spoil 1 - weight, so the subtraction comes first.
     wide = torch.promote_types(weight.dtype, dtype)
     return (
         summed_to(grad * (1 - weight.to(wide)).to(dtype), self) if mask[0] else None,
@@ -129,7 +165,8 @@ def _gradients(
     )
 
 
-# Compiled code rounds as the kernel does, and the x86 baseline has no fused multiply-add.
+# Compiled code must round as the kernel does, which fuses the multiply and the add on every
+# instruction set but the x86 baseline.
 _fma = _multiply_add if cpu_capability() == "DEFAULT" else inductor_fma
 
 register(

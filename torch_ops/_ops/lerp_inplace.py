@@ -1,7 +1,6 @@
 """Linear interpolation in place, for moving averages and optimizer state."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -9,43 +8,76 @@ from torch import Tensor
 from .._support import batching, checks, numbers, sharding, symbolic
 from .._support.registry import Declined, Record, register
 from .foreach_lerp import update_pairs
-from .lerp import batch_arguments, definition, result_dtype
+from .lerp import VmapInfo, Weight, batch_argument, definition, result_dtype
 from .lerp_update import check_update, unbatched_self
-from .stochastic_lerp import SHORT
+from .stochastic_lerp import SHORT, draw_seed
 
 _TENSOR, _SCALAR = torch.ops.myops.lerp_.default, torch.ops.myops.lerp_.Scalar
 
 
 @torch.fx.node.has_side_effect
 def lerp_(
-    self: Tensor, end: Tensor, weight: Tensor | complex, *, stochastic: bool = False
+    self: Tensor,
+    end: Tensor,
+    weight: Tensor | complex,
+    *,
+    stochastic: bool = False,
+    generator: torch.Generator | None = None,
 ) -> Tensor:
-    """Move `self` towards `end` in place, and return it.
+    """Move a tensor towards another in place: `self += weight * (end - self)`.
 
-    `self` keeps its shape and dtype, so float32 state can follow bfloat16 weights. With
-    `stochastic`, a 16-bit `self` is rounded up or down at random, so that small steps add up.
+    `self` keeps its shape and dtype, so a float32 average can follow bfloat16 weights.
+
+    Args:
+        self: The tensor to update. It is floating or complex, and of any shape.
+        end: The values at weight 1. A floating or complex tensor that broadcasts to `self`.
+        weight: How far to move. A number, or a tensor that broadcasts to `self`.
+        stochastic: Whether to round a bfloat16 or float16 `self` up or down at random, so that the
+            expected result is the float32 one. Rounded to nearest, a small step would be lost.
+            Wider dtypes ignore it.
+        generator: The source of that randomness. By default it is torch's global generator for the
+            device of `self`. Nothing is drawn unless the rounding is stochastic.
+
+    Returns:
+        `self`.
+
+    Raises:
+        RuntimeError: If an argument does not broadcast to `self`, if `self` cannot hold the
+            result's dtype or may overlap itself in memory, or if stochastic rounding is asked for
+            a derivative. `self` is then unchanged.
+
+    Example:
+        >>> import torch
+        >>> import torch_ops
+        >>> average = torch.zeros(2)
+        >>> torch_ops.lerp_(average, torch.tensor([4.0, 8.0], dtype=torch.bfloat16), 0.25)
+        tensor([1., 2.])
     """
     if symbolic.has_proxy(self, end, weight):
-        return symbolic.record(lerp_, self, end, weight, stochastic=stochastic)
+        return symbolic.record(lerp_, self, end, weight, stochastic=stochastic, generator=generator)
     if stochastic and self.dtype in SHORT:
-        tensor = weight if isinstance(weight, Tensor) else numbers.as_tensor(weight, torch.float32)
-        update_pairs([self], [end], [tensor], stochastic=True, single=True)
+        update_pairs([self], [end], [weight], draw_seed(self.device, generator))
         return self
     if isinstance(weight, Tensor):
         return _TENSOR(self, end, weight)
     if numbers.needs_tensor(weight):
+        # As a tensor, a weight that changes from call to call does not cause a new compile.
         dtype = checks.compute_dtype(result_dtype("lerp_", self, end, numbers.kind_of(weight)))
         return _TENSOR(self, end, numbers.as_tensor(weight, dtype))
     return _SCALAR(self, end, numbers.plain(weight))
 
 
-def _vmap(info: Any, dims: Sequence[batching.Dim], self: Tensor, *rest: Any) -> tuple[Tensor, int]:
-    samples = batching.samples((self, *rest), dims)
+def _vmap(
+    info: VmapInfo, dims: Sequence[batching.Dim], self: Tensor, end: Tensor, weight: Weight
+) -> tuple[Tensor, int]:
+    samples = batching.samples((self, end, weight), dims)
     rank = check_update(*samples).ndim
     if dims[0] is None:
         raise unbatched_self("lerp_")
     dtype = result_dtype("lerp_", *samples)
-    lerp_(self.movedim(dims[0], 0), *batch_arguments(dims[1:], rest, dtype, rank))
+    end = batch_argument(end, dims[1], dtype, rank)
+    weight = batch_argument(weight, dims[2], dtype, rank)
+    lerp_(self.movedim(dims[0], 0), end, weight)
     return self, dims[0]
 
 

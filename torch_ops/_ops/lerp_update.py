@@ -9,7 +9,7 @@ from .lerp import Weight, result_dtype
 
 
 def _may_overlap_itself(tensor: Tensor) -> bool:
-    """Each stride must clear all that the smaller ones can reach."""
+    """No two indices meet if each stride exceeds the farthest offset that smaller ones reach."""
     dims = [
         (n, stride) for n, stride in zip(tensor.shape, tensor.stride(), strict=True) if known(n > 1)
     ]
@@ -21,6 +21,7 @@ def _may_overlap_itself(tensor: Tensor) -> bool:
 
 
 def check_update(self: Tensor, end: Tensor, weight: Weight, op: str = "lerp_") -> Tensor:
+    """Check that the result can be written to `self`, and return `self`. Errors name `op`."""
     if checks.common_device(op, self=self, end=end, weight=weight) != self.device:
         raise RuntimeError(f"{op}: self on {self.device} cannot hold a result from another device")
     dtype = result_dtype(op, self, end, weight)

@@ -1,10 +1,10 @@
-"""`_stochastic_lerp`, the functional form of an update with stochastic rounding.
+"""Stochastic rounding: its seeds, and `_stochastic_lerp`, which is one update out of place.
 
-Its definition draws the kernel's random bits; csrc/math/stochastic_rounding.h explains them.
+The definition repeats csrc/math/stochastic_rounding.h in torch operations, so every device rounds
+with the same random bits. It needs neither float64 nor `frexp`, which some devices lack.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -18,6 +18,24 @@ SHORT = (torch.bfloat16, torch.float16)
 
 _OP = torch.ops.myops._stochastic_lerp.default
 _WORD = 2**32 - 1
+
+
+def draw_seed(device: torch.device, generator: torch.Generator | None) -> Tensor:
+    """Draw a seed from `generator`, or else from the global generator of `device`."""
+    if generator is None:
+        return torch.randint(2**62, (), device=device)
+    return torch.randint(2**62, (), device=generator.device, generator=generator)
+
+
+def seed_of_step(step: Tensor) -> Tensor:
+    """Make a seed from a 0-dim count of steps, on its device and without reading its value.
+
+    The kernel adds the low half of a seed to each element's index, so the seeds of successive steps
+    must be far apart. Each half is therefore a multiple of a large odd number.
+    """
+    step = step.long() & _WORD
+    low, high = step * 0x2C1B3C6D & _WORD, step * 0x297A2D39 & (2**30 - 1)
+    return high * 2**32 + low
 
 
 def check_seed(op: str, seed: Tensor) -> None:
@@ -34,7 +52,12 @@ def _fake(self: Tensor, end: Tensor, weight: Tensor, seed: Tensor, stream: int) 
 
 
 def _random_16_bits(like: Tensor, seed: Tensor, stream: int) -> Tensor:
-    """In int64. Each multiplier is taken below 2^31 in size, so that no product overflows."""
+    """Hash each element's index to a number below 2^16, as the kernel does.
+
+    Torch has little arithmetic for uint32, so this works in int64 and masks each result to 32 bits.
+    The last multiplier has 2^32 subtracted, which keeps the product within int64 and leaves its low
+    32 bits as they are.
+    """
     index = torch.view_copy(torch.arange(like.numel(), device=like.device), like.shape)
     key0 = (seed & _WORD) + (stream * 0x9E3779B9 & _WORD)
     key1 = seed // 2**32 + (stream * 0x85EBCA6B & _WORD)
@@ -43,18 +66,30 @@ def _random_16_bits(like: Tensor, seed: Tensor, stream: int) -> Tensor:
     return ((x ^ x // 2**15) * (0x846CA68B - 2**32) & _WORD) // 2**16
 
 
+def _truncate_at_random(size: Tensor, random: Tensor, dropped: int) -> Tensor:
+    """Add random bits to the low `dropped` bits of each float32, and then clear those bits."""
+    bits = torch.view_copy(size, torch.int32) + random // 2 ** (16 - dropped)
+    return torch.view_copy((bits & -(2**dropped)).int(), torch.float32)
+
+
 def definition(self: Tensor, end: Tensor, weight: Tensor, seed: Tensor, stream: int) -> Tensor:
+    """Give float32 values that the dtype of `self` holds exactly, or that overflow it."""
     exact = lerp.definition(self.float(), end.float(), weight.float())
-    info, size = torch.finfo(self.dtype), exact.abs()
-    normal = size.clamp(info.tiny, info.max)
-    unit = normal * info.eps / (2 * normal.frexp().mantissa)  # the distance to the next value
-    below = (size / unit).floor()
-    carry = (size / unit - below + _random_16_bits(self, seed, stream) / 2**16).floor()
-    return torch.where(size < torch.inf, ((below + carry) * unit).copysign(exact), exact)
+    size, random = exact.abs(), _random_16_bits(self, seed, stream)
+    if self.dtype == torch.bfloat16:
+        rounded = _truncate_at_random(size, random, dropped=16)
+    else:
+        # Subnormal numbers are lifted among the least normal ones, which have the same spacing.
+        least_normal = torch.finfo(torch.float16).tiny
+        lift = (size < least_normal).float() * least_normal
+        rounded = _truncate_at_random(size + lift, random, dropped=13) - lift
+    return torch.where(size < torch.inf, rounded.copysign(exact), exact)
 
 
-def _vmap(info: Any, dims: Sequence[batching.Dim], *arguments: Any) -> tuple[Tensor, int]:
-    # An element's index, and so its random bits, are those within its sample.
+def _vmap(
+    info: lerp.VmapInfo, dims: Sequence[batching.Dim], *arguments: Tensor | int
+) -> tuple[Tensor, int]:
+    # An element's random bits follow its index within its sample, so each sample needs a call.
     samples = (batching.nth_sample(arguments, dims, i) for i in range(info.batch_size))
     return torch.stack([_OP(*sample) for sample in samples]), 0
 

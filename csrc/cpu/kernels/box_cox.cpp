@@ -9,13 +9,13 @@ namespace {
 enum { kSelf, kLambda, kShift, kOut };
 enum { kGrad = kOut, kGradSelf, kGradLambda, kGradShift };
 
-// Reads the formulas' arguments.
+// Reads the arguments of the formulas from the lanes.
 class Points {
  public:
   explicit Points(const Loop& loop) : eps_(parameters_of<BoxCoxParameters>(loop).eps) {}
 
-  template <class V>
-  MYOPS_INLINE BoxCoxPoint<V> operator()(Lanes<V> lanes) const {
+  template <class V, class S>
+  MYOPS_INLINE BoxCoxPoint<V> operator()(Lanes<V, S> lanes) const {
     return {lanes[kSelf], lanes.parameter(kLambda), lanes.parameter(kShift),
             typename V::Scalar(eps_)};
   }
@@ -24,42 +24,57 @@ class Points {
   double eps_;
 };
 
-// Calls f(points, lanes, base), where base is the lanes' FastLog.
-template <class F>
-void for_each_base(const Loop& loop, F f) {
-  const Points points(loop);
-  const auto run = [&](auto is_shifted) {
-    for_each_vector(
-        loop,
-        [=]<class V>(Lanes<V> lanes) MYOPS_INLINE_LAMBDA {
-          return is_shifted ? FastLog<V>::at(points(lanes)) : FastLog<V>::unshifted(points(lanes));
-        },
-        [=](auto lanes, auto base) MYOPS_INLINE_LAMBDA { f(points, lanes, base); });
-  };
-  parameters_of<BoxCoxParameters>(loop).has_shift ? run(std::true_type()) : run(std::false_type());
+// The first half of box_cox and of its gradients, which takes the logarithm of self + shift.
+auto logarithm_of(Points points) {
+  return [points]<class V, class S>(Lanes<V, S> lanes)
+             MYOPS_INLINE_LAMBDA { return FastLog<V>::at(points(lanes)); };
+}
+
+template <class Short, class... Steps>
+void transform_short(const Loop& loop, Steps... steps) {
+  const Dtypes dtypes = {kDtype<Short>, ScalarType::Float, ScalarType::Float, kDtype<Short>};
+  run_steps<float, Short>(loop, dtypes, steps...);
+}
+
+// As for_each_vector, but a 16-bit `self` and its result are converted in registers. That spares
+// them a pass through a buffer each, and lets their memory traffic overlap the arithmetic.
+template <class... Steps>
+void transform(const Loop& loop, Steps... steps) {
+  switch (loop.operands[kSelf].dtype) {
+    case ScalarType::BFloat16:
+      return transform_short<BFloat16>(loop, steps...);
+    case ScalarType::Half:
+      return transform_short<Half>(loop, steps...);
+    default:
+      return for_each_vector(loop, steps...);
+  }
 }
 
 }  // namespace
 
 MYOPS_KERNEL(box_cox) {
-  for_each_base(loop, [](Points points, auto lanes, auto base) MYOPS_INLINE_LAMBDA {
+  const Points points(loop);
+  const auto power = [points](auto lanes, auto base) MYOPS_INLINE_LAMBDA {
     lanes.store(kOut, evaluate<BoxCox>(lanes, points, base)[0]);
-  });
+  };
+  transform(loop, logarithm_of(points), power);
 }
 
 MYOPS_KERNEL(box_cox_backward) {
-  for_each_base(loop, []<class V>(Points points, Lanes<V> lanes, auto base) MYOPS_INLINE_LAMBDA {
+  const Points points(loop);
+  const auto gradients = [points]<class V>(Lanes<V> lanes, auto base) MYOPS_INLINE_LAMBDA {
     auto [by_t, by_lambda] = evaluate<BoxCoxPartials>(lanes, points, base);
     V grad = lanes[kGrad];
     V grad_t = chain(where(is_clamped(points(lanes)), V(0), grad), by_t);
     lanes.emit(kGradSelf, grad_t);
     lanes.emit(kGradShift, grad_t);
     lanes.emit(kGradLambda, chain(grad, by_lambda));
-  });
+  };
+  for_each_vector(loop, logarithm_of(points), gradients);
 }
 
 MYOPS_KERNEL(inv_box_cox) {
-  for_each_vector(loop, [points = Points(loop)](auto lanes) MYOPS_INLINE_LAMBDA {
+  transform(loop, [points = Points(loop)](auto lanes) MYOPS_INLINE_LAMBDA {
     lanes.store(kOut, evaluate<InvBoxCox>(lanes, points)[0]);
   });
 }

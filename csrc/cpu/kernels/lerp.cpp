@@ -1,33 +1,128 @@
+// lerp does so little arithmetic that a pass through a buffer can double its time. So it reads
+// dense rows where they lie, and converts the usual 16-bit operands in registers.
 #include "math/lerp.h"
 
-#include "cpu/loops/rows.h"
+#include "cpu/loops/copy.h"
 #include "cpu/loops/vectors.h"
 
 namespace myops {
 namespace {
 
-enum { kSelf, kEnd, kWeight, kOut };
+enum { kSelf, kEnd, kWeight, kOut, kOperands };
 
-// The common 16-bit operands are converted in registers, not staged.
+// Computes in T. The operands are read as Self, End and Weight, and the result is written as Self.
 template <class T, class Self = T, class End = T, class Weight = T>
-void run(const Loop& loop) {
-  Ternary<T, Self, End, Weight, Lerp{}>::run(loop);
-}
+class RealLerp {
+ public:
+  static void run(const Loop& loop) {
+    const int64_t width = loop.sizes[0];
+    const Operand& weight = loop.operands[kWeight];
+    const bool has_dense_rows = width >= kLanes && has_rows_of<Self>(loop.operands[kSelf]) &&
+                                has_rows_of<End>(loop.operands[kEnd]) &&
+                                has_rows_of<Self>(loop.operands[kOut]);
+    if (has_dense_rows && weight.strides[0] == 0) {
+      for_each_row<kOperands>(loop, [width, dtype = weight.dtype](Row<kOperands> row) {
+        lerp_row(row, width, OneWeight{read_number(row[kWeight], dtype)});
+      });
+    } else if (has_dense_rows && has_rows_of<Weight>(weight)) {
+      for_each_row<kOperands>(
+          loop, [width](Row<kOperands> row) { lerp_row(row, width, ManyWeights{row[kWeight]}); });
+    } else {
+      const Dtypes dtypes = {kDtype<Self>, kDtype<End>, kDtype<Weight>, kDtype<Self>};
+      for_each_block(loop, dtypes, kLanes, [](const Pointers& at, int64_t count) {
+        lerp_row({at[kSelf], at[kEnd], at[kWeight], at[kOut]}, count, ManyWeights{at[kWeight]});
+      });
+    }
+  }
+
+ private:
+  static constexpr int kLanes = Vec<T, 1>::kSize;
+
+  // A weight that the whole row shares. What the formula derives from it is computed only once.
+  struct OneWeight {
+    T value;
+
+    template <class V>
+    MYOPS_INLINE V load(int64_t) const {
+      return value;
+    }
+
+    MYOPS_INLINE void prefetch(int64_t) const {}
+  };
+
+  struct ManyWeights {
+    const char* array;
+
+    template <class V>
+    MYOPS_INLINE V load(int64_t index) const {
+      return V::template load_cached<Weight>(array, index);
+    }
+
+    MYOPS_INLINE void prefetch(int64_t index) const {
+      isa::prefetch_ahead<2 * kLanes * sizeof(Weight)>(array + index * sizeof(Weight));
+    }
+  };
+
+  template <class S>
+  static bool has_rows_of(const Operand& operand) {
+    return operand.dtype == kDtype<S> && operand.strides[0] == sizeof(S);
+  }
+
+  MYOPS_INLINE static T read_number(const char* data, ScalarType dtype) {
+    if (dtype == kDtype<Weight>) {
+      return *reinterpret_cast<const Weight*>(data);
+    }
+    if (dtype == ScalarType::Double) {  // A Python number has this dtype.
+      return *reinterpret_cast<const double*>(data);
+    }
+    T value;
+    convert(reinterpret_cast<char*>(&value), kDtype<T>, data, dtype, 1);
+    return value;
+  }
+
+  template <int Registers, class Weights>
+  MYOPS_INLINE static auto lerp_at(Row<kOperands> row, int64_t index, Weights weights) {
+    using V = Vec<T, Registers>;
+    return real_lerp(V::template load_cached<Self>(row[kSelf], index),
+                     V::template load_cached<End>(row[kEnd], index),
+                     weights.template load<V>(index));
+  }
+
+  // The row must fill at least one register. Its last register may overlap the one before it, so no
+  // width needs a scalar loop. That register is computed first, because the output may be `self`.
+  template <class Weights>
+  MYOPS_INLINE static void lerp_row(Row<kOperands> row, int64_t width, Weights weights) {
+    const int64_t last = width - kLanes;
+    auto tail = lerp_at<1>(row, last, weights);
+    int64_t index = 0;
+    for (; index + kLanes < last; index += 2 * kLanes) {
+      isa::prefetch_ahead<2 * kLanes * sizeof(Self)>(row[kSelf] + index * sizeof(Self));
+      isa::prefetch_ahead<2 * kLanes * sizeof(End)>(row[kEnd] + index * sizeof(End));
+      weights.prefetch(index);
+      lerp_at<2>(row, index, weights).template store<Self>(row[kOut], index);
+    }
+    if (index < last) {
+      lerp_at<1>(row, index, weights).template store_cached<Self>(row[kOut], index);
+    }
+    tail.template store_cached<Self>(row[kOut], last);
+  }
+};
 
 template <class Short>
-void run_with_short_end(const Loop& loop) {
-  auto is_short = [&](int k) { return loop.operands[k].dtype == kDtype<Short>; };
+void lerp_to_short_end(const Loop& loop) {
+  const auto is_short = [&](int k) { return loop.operands[k].dtype == kDtype<Short>; };
   if (!is_short(kSelf) || !is_short(kOut)) {
-    run<float, float, Short>(loop);
+    RealLerp<float, float, Short>::run(loop);
   } else if (is_short(kWeight)) {
-    run<float, Short, Short, Short>(loop);
+    RealLerp<float, Short, Short, Short>::run(loop);
   } else {
-    run<float, Short, Short>(loop);
+    RealLerp<float, Short, Short>::run(loop);
   }
 }
 
+// Each complex number takes two lanes of T.
 template <class T>
-void run_complex(const Loop& loop) {
+void lerp_complex(const Loop& loop) {
   using V = Vec<T, 2>;
   for_each_block(loop, {}, V::kSize / 2, [&](const Pointers& arrays, int64_t count) {
     for (int64_t i = 0; i < 2 * count; i += V::kSize) {
@@ -41,17 +136,18 @@ void run_complex(const Loop& loop) {
 
 MYOPS_KERNEL(lerp) {
   const ScalarType end = loop.operands[kEnd].dtype;
-  switch (loop.compute) {
-    case ScalarType::ComplexDouble:
-      return run_complex<double>(loop);
-    case ScalarType::ComplexFloat:
-      return run_complex<float>(loop);
-    case ScalarType::Double:
-      return run<double>(loop);
-    default:
-      return end == ScalarType::BFloat16 ? run_with_short_end<BFloat16>(loop)
-             : end == ScalarType::Half   ? run_with_short_end<Half>(loop)
-                                         : run<float>(loop);
+  if (loop.compute == ScalarType::ComplexDouble) {
+    lerp_complex<double>(loop);
+  } else if (loop.compute == ScalarType::ComplexFloat) {
+    lerp_complex<float>(loop);
+  } else if (loop.compute == ScalarType::Double) {
+    RealLerp<double>::run(loop);
+  } else if (end == ScalarType::BFloat16) {
+    lerp_to_short_end<BFloat16>(loop);
+  } else if (end == ScalarType::Half) {
+    lerp_to_short_end<Half>(loop);
+  } else {
+    RealLerp<float>::run(loop);
   }
 }
 

@@ -6,15 +6,16 @@
 namespace myops {
 
 struct BoxCoxParameters {
-  double eps;      // -inf for no clamp
-  bool has_shift;  // if not, the operand holds 0
+  double eps;  // -inf for no clamp
 };
 
 struct LerpBackwardParameters {
-  // What a float64 weight loses as a float32. Near 1, that is a large part of 1 - weight.
+  // weight - float(weight), for a 0-dim float64 weight. Near 1 this rounding error is a large part
+  // of 1 - weight, so the kernel subtracts it as well.
   double weight_error;
 };
 
+// The key of the hash that turns an element's index into its random bits.
 struct StochasticParameters {
   uint32_t key0, key1;
 };

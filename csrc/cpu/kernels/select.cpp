@@ -1,29 +1,30 @@
+// select moves bits and does no arithmetic, so only the size of its dtype matters.
 #include <cstring>
 
 #include "cpu/loops/blocks.h"
 #include "cpu/loops/copy.h"
-#include "cpu/loops/stores.h"
 #include "cpu/simd/isa.h"
 
 namespace myops {
 namespace {
 
-enum { kCondition, kX, kY, kOut };
+enum { kCondition, kX, kY, kOut, kOperands };
 
-constexpr int kGroup = kMaxGroup;
-
-// A mask in place of a branch: the compiler vectorizes it, and a random condition costs nothing.
-template <class Word, int Words = 1>
+// Selects among `count` dense elements, each of which is Words integers of type Word.
+//
+// `mask` has every bit set where the condition holds and none elsewhere, so the last line keeps
+// either x or y. The compiler vectorizes that, and unlike a branch it is never mispredicted.
+template <class Word, int Words>
 void blend(const Pointers& arrays, int64_t count) {
   const auto* __restrict condition = reinterpret_cast<const uint8_t*>(arrays[kCondition]);
   const auto* __restrict x = reinterpret_cast<const Word*>(arrays[kX]);
   const auto* __restrict y = reinterpret_cast<const Word*>(arrays[kY]);
   auto* __restrict out = reinterpret_cast<Word*>(arrays[kOut]);
-  for (int64_t first = 0; first < count; first += kGroup) {
+  for (int64_t first = 0; first < count; first += kMaxGroup) {
     for (const Word* array : {x, y, static_cast<const Word*>(out)}) {
-      isa::prefetch_ahead<kGroup * Words * sizeof(Word)>(array + first * Words);
+      isa::prefetch_ahead<kMaxGroup * Words * sizeof(Word)>(array + first * Words);
     }
-    for (int64_t i = first; i < first + kGroup; ++i) {
+    for (int64_t i = first; i < first + kMaxGroup; ++i) {
       const Word mask = int8_t(-(condition[i] != 0));
       for (int64_t k = i * Words; k < (i + 1) * Words; ++k) {
         out[k] = (x[k] & mask) | (y[k] & ~mask);
@@ -32,85 +33,57 @@ void blend(const Pointers& arrays, int64_t count) {
   }
 }
 
-// Where the condition holds for a whole row, the other branch's row is not even read.
+bool has_dense_rows(const Loop& loop) {
+  const auto is_dense = [&](int k) {
+    return loop.operands[k].strides[0] == loop.operands[k].itemsize;
+  };
+  return is_dense(kX) && is_dense(kY) && is_dense(kOut);
+}
+
+// Whether each row has one condition, and is long enough to repay a call that copies it.
+bool pays_to_copy_rows(const Loop& loop) {
+  constexpr int64_t kBytesForMemcpy = 32, kBytesForStridedCopy = 256;
+  const int64_t row_bytes = loop.sizes[0] * loop.operands[kOut].itemsize;
+  return loop.operands[kCondition].strides[0] == 0 &&
+         row_bytes >= (has_dense_rows(loop) ? kBytesForMemcpy : kBytesForStridedCopy);
+}
+
+// Copies each row from the branch that it chooses. The other branch's row is not even read.
 void copy_rows(const Loop& loop) {
-  for_each_row<4>(loop, [&](const Row<4>& row) {
-    const auto view = [&](int k) { return View{row[k], loop.operands[k].strides}; };
-    copy(view(kOut), view(*row[kCondition] ? kX : kY), {1, loop.sizes},
-         loop.operands[kOut].itemsize);
-  });
-}
-
-// The same for dense rows of any width, with no call and no branch for each.
-void copy_dense_rows(const Loop& loop, int64_t row_bytes) {
-  const int64_t ahead = isa::kPrefetchDistance / row_bytes + 1;
-  with_stores<1>(row_bytes, [&]<int Bytes>(auto cover) {
-    for_each_plane<4>(loop, [=](const Rows<4> rows) {
-      // The carry out of a byte stands for a comparison, which GCC would turn into a branch.
-      const auto chosen = [&](int64_t i) {
-        return rows(kY - ((uint8_t(*rows(kCondition, i)) + int64_t(0xff)) >> 8), i);
-      };
-      for (int64_t i = 0; i < rows.count; ++i) {
-        const char* source = chosen(i);
-        char* target = rows(kOut, i);
-        if (row_bytes < isa::kCacheLine) {  // nearly every line of both branches is needed
-          isa::prefetch_ahead<1>(source);
-          isa::prefetch_ahead<1>(target);
-          cover([=](int64_t at) { std::memcpy(target + at, source + at, Bytes); });
-        } else {  // the processor cannot foresee which branch comes next
-          cover([=, next = chosen(std::min(i + ahead, rows.count - 1))](int64_t at) {
-            __builtin_prefetch(next + at);
-            isa::prefetch_ahead<Bytes>(target + at);
-            std::memcpy(target + at, source + at, Bytes);
-          });
-        }
-      }
-    });
-  });
-}
-
-// Gathering both branches to blend them would read twice as much.
-template <int Bytes>
-void pick_elements(const Loop& loop) {
-  const auto step = [&](int k) { return loop.operands[k].strides[0]; };
-  const std::array steps = {step(kCondition), step(kX), step(kY), step(kOut)};
-  for_each_row<4>(loop, [steps, count = loop.sizes[0]](const Row<4>& at) {
-#pragma GCC unroll 2
-    for (int64_t i = 0; i < count; ++i) {
-      const char *x = at[kX] + i * steps[kX], *y = at[kY] + i * steps[kY];
-      const bool holds =
-          __builtin_expect_with_probability(at[kCondition][i * steps[kCondition]], 0, 0.5);
-      std::memcpy(at[kOut] + i * steps[kOut], holds ? x : y, Bytes);
+  const int itemsize = loop.operands[kOut].itemsize;
+  const int64_t row_bytes = loop.sizes[0] * itemsize;
+  const bool is_dense = has_dense_rows(loop);
+  for_each_row<kOperands>(loop, [=, &loop](const Row<kOperands>& row) {
+    const int chosen = *row[kCondition] ? kX : kY;
+    if (is_dense) {
+      isa::prefetch_ahead<1>(row[chosen]);
+      isa::prefetch_ahead<1>(row[kOut]);
+      std::memcpy(row[kOut], row[chosen], row_bytes);
+    } else {
+      const auto view = [&](int k) { return View{row[k], loop.operands[k].strides}; };
+      copy(view(kOut), view(chosen), {1, loop.sizes}, itemsize);
     }
   });
 }
 
 template <class Word, int Words = 1>
-void run(const Loop& loop) {
-  constexpr int64_t kBytes = sizeof(Word) * Words, kLongRowBytes = 256, kLongRow = 8;
-  const auto is_strided = [&](int k) { return loop.operands[k].strides[0] > kBytes; };
-  const auto is_dense = [&](int k) { return loop.operands[k].strides[0] == kBytes; };
-  if (loop.operands[kCondition].strides[0] == 0 && is_dense(kX) && is_dense(kY) && is_dense(kOut)) {
-    copy_dense_rows(loop, loop.sizes[0] * kBytes);
-  } else if (loop.operands[kCondition].strides[0] == 0 && loop.sizes[0] * kBytes >= kLongRowBytes) {
-    copy_rows(loop);
-  } else if (is_strided(kX) && is_strided(kY) && loop.sizes[0] >= kLongRow) {
-    pick_elements<kBytes>(loop);
-  } else {
-    for_each_block(loop, {ScalarType::Bool}, kGroup, blend<Word, Words>);
-  }
+void blend_blocks(const Loop& loop) {
+  for_each_block(loop, {ScalarType::Bool}, kMaxGroup, blend<Word, Words>);
 }
 
 }  // namespace
 
 MYOPS_KERNEL(select) {
+  if (pays_to_copy_rows(loop)) {
+    return copy_rows(loop);
+  }
   switch (loop.operands[kOut].itemsize) {
       // clang-format off
-    case 1: return run<int8_t>(loop);
-    case 2: return run<int16_t>(loop);
-    case 4: return run<int32_t>(loop);
-    case 8: return run<int64_t>(loop);
-    default: return run<int64_t, 2>(loop);
+    case 1: return blend_blocks<int8_t>(loop);
+    case 2: return blend_blocks<int16_t>(loop);
+    case 4: return blend_blocks<int32_t>(loop);
+    case 8: return blend_blocks<int64_t>(loop);
+    default: return blend_blocks<int64_t, 2>(loop);
       // clang-format on
   }
 }

@@ -9,10 +9,13 @@ namespace {
 enum { kSelf, kLambda, kOut };
 enum { kGrad = kOut, kGradSelf, kGradLambda };
 
+// Yeo-Johnson is Box-Cox of |self| + 1, with a power of 2 - lambda where self is negative.
 constexpr auto kPoint = [](auto lanes) MYOPS_INLINE_LAMBDA {
   return yeo_johnson_point(lanes[kSelf], lanes.parameter(kLambda));
 };
 
+// The first half of the forward formulas, which takes the logarithm. The inverse has no such half,
+// so `base` below is either one argument or none.
 constexpr auto kBase = []<class V>(Lanes<V> lanes)
                            MYOPS_INLINE_LAMBDA { return FastLog<V>::at(kPoint(lanes)); };
 

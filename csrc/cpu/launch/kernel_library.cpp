@@ -8,7 +8,7 @@
 namespace myops {
 namespace {
 
-// Torch's choice, so that ATEN_CPU_CAPABILITY steers both.
+// We follow torch's choice of instruction set, so ATEN_CPU_CAPABILITY steers our kernels too.
 std::string capability() {
 #if defined(__aarch64__)
   return "NEON";

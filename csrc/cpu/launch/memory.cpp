@@ -1,6 +1,7 @@
 #include "memory.h"
 
 #include <ATen/EmptyTensor.h>
+#include <ATen/ops/empty_like.h>
 #include <c10/util/env.h>
 #include <sys/mman.h>
 
@@ -22,13 +23,23 @@ void advise_huge_pages([[maybe_unused]] const at::TensorBase& fresh) {
   constexpr uintptr_t kPage = 2 << 20;
   static const bool enabled = c10::utils::check_env("TORCH_OPS_HUGE_PAGES").value_or(true);
   if (enabled && fresh.nbytes() >= 2 * kPage) {
-    // Only pages that lie wholly inside the tensor, all of which is about to be written.
+    // The advice covers only pages that lie wholly inside the tensor. All of those are about to be
+    // written, so no memory is wasted.
     const auto address = reinterpret_cast<uintptr_t>(fresh.const_data_ptr());
     const uintptr_t begin = (address + kPage - 1) & -kPage,
                     end = (address + fresh.nbytes()) & -kPage;
     madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);
   }
 #endif
+}
+
+at::Tensor allocate_gradient(const at::Tensor& argument, const at::Tensor& result) {
+  const at::ScalarType dtype = argument.scalar_type();
+  const at::Tensor gradient = argument.sizes() == result.sizes()
+                                  ? at::empty_like(result, dtype)
+                                  : at::Tensor(at::detail::empty_cpu(argument.sizes(), dtype));
+  advise_huge_pages(gradient);
+  return gradient;
 }
 
 }  // namespace myops

@@ -2,7 +2,6 @@
 
 #include <ATen/EmptyTensor.h>
 #include <ATen/TensorIterator.h>
-#include <ATen/ops/from_blob.h>
 #include <torch/csrc/stable/ops.h>
 
 #include "memory.h"
@@ -10,13 +9,15 @@
 namespace myops {
 namespace {
 
-// This one runs inside torch. at::parallel_for is inlined here, where it would be silently serial
-// without OpenMP, and would use a second pool with another compiler's OpenMP.
+// This parallel_for is compiled into torch, so it always uses torch's threads. at::parallel_for is
+// a template that would be compiled here: without OpenMP it would silently use one thread, and with
+// another compiler's OpenMP it would start a second pool.
 using torch::stable::parallel_for;
 
 using TensorRefs = c10::SmallVector<const at::Tensor*, kMaxOperands>;
 
-// Contiguous, also in the strides of dimensions of size 1, which steer TensorIterator's layout.
+// This is stricter than is_contiguous, which ignores the strides of dimensions of size 1. Those
+// strides affect the layout that TensorIterator gives a result, and ours must be the same.
 bool is_row_major(at::IntArrayRef sizes, at::IntArrayRef strides) {
   int64_t stride = 1;
   for (size_t dim = sizes.size(); dim-- > 0; stride *= sizes[dim]) {
@@ -27,8 +28,8 @@ bool is_row_major(at::IntArrayRef sizes, at::IntArrayRef strides) {
   return true;
 }
 
-// Whether each is 0-dim or lies in memory as the first does, with no gaps, as in channels_last.
-// The stride of a dimension of size 1 is for TensorIterator to choose.
+// Whether the first tensor has no gaps, as in channels_last, and each of the others is 0-dim or has
+// the same strides. A shape with a size of 1 is left to TensorIterator, which picks that stride.
 bool lie_alike(const TensorRefs& tensors) {
   const at::Tensor& first = *tensors[0];
   return first.is_non_overlapping_and_dense() &&
@@ -38,8 +39,9 @@ bool lie_alike(const TensorRefs& tensors) {
          });
 }
 
-// The width of a table of which each tensor is the whole, one row or one element, where the first
-// is the whole. 0 if there is no such table.
+// Most calls work on a table: the first tensor is a dense [rows, width] array, and each of the
+// others is such an array too, or one row, or one element. Returns that width, or 0 for any other
+// call.
 int64_t table_width(const TensorRefs& tensors) {
   const at::IntArrayRef shape = tensors[0]->sizes();
   const int64_t whole = tensors[0]->numel();
@@ -76,7 +78,8 @@ TensorRefs tensors_of(at::TensorList outputs, at::ArrayRef<Input> inputs) {
   return tensors;
 }
 
-// It broadcasts, orders and coalesces the dimensions. With a dtype, it allocates a result too.
+// Has TensorIterator broadcast the tensors, order their dimensions by stride and merge those that
+// it can. Given a dtype, it also allocates a result.
 at::TensorIterator iterate(const TensorRefs& tensors, std::optional<at::ScalarType> result = {}) {
   at::TensorIteratorConfig config;
   config.check_all_same_dtype(false).set_check_mem_overlap(false);
@@ -90,10 +93,6 @@ at::TensorIterator iterate(const TensorRefs& tensors, std::optional<at::ScalarTy
 }
 
 }  // namespace
-
-at::Tensor logical_index(at::IntArrayRef shape) {
-  return at::from_blob(reinterpret_cast<void*>(kIndexOrigin), shape, at::kByte);
-}
 
 Plan::Plan(at::ArrayRef<Input> inputs, at::ScalarType dtype) {
   const TensorRefs tensors = tensors_of({}, inputs);
@@ -138,7 +137,8 @@ void Plan::plan_by_iterator(at::ArrayRef<Input> inputs, const at::TensorIterator
   add_operands(inputs, [&](const at::Tensor&, int position) { return iterator.strides(position); });
 }
 
-// strides_of(tensor, position) takes the position in tensors_of's order.
+// strides_of(tensor, position) gives a tensor's strides in bytes, where `position` is its place in
+// the list that tensors_of makes.
 template <class StridesOf>
 void Plan::add_operands(at::ArrayRef<Input> inputs, StridesOf strides_of) {
   const size_t count = inputs.size() + outputs_.size(), ndim = sizes_.size();
@@ -147,21 +147,22 @@ void Plan::add_operands(at::ArrayRef<Input> inputs, StridesOf strides_of) {
   strides_.resize(count * ndim);
   int position = 0;
   const auto set = [&](size_t k, const void* data, at::ScalarType dtype, Role role) {
-    operands_[k] = {const_cast<char*>(static_cast<const char*>(data)), nullptr, dtype,
-                    static_cast<uint8_t>(c10::elementSize(dtype)), role};
+    char* first = const_cast<char*>(static_cast<const char*>(data));
+    operands_[k] = {.data = first,
+                    .dtype = dtype,
+                    .itemsize = static_cast<uint8_t>(c10::elementSize(dtype)),
+                    .role = role,
+                    .origin = first};
   };
   const auto set_tensor = [&](size_t k, const at::Tensor& tensor, Role role) {
-    if (role != Role::Index) {
-      check_storage(tensor);
-    }
-    // Only a write may ask for mutable data, which makes a copy-on-write tensor copy.
-    set(k,
-        role == Role::Read || role == Role::Index ? tensor.const_data_ptr()
-                                                  : tensor.mutable_data_ptr(),
-        tensor.scalar_type(), role);
+    check_storage(tensor);
+    // Asking for mutable data makes a copy-on-write tensor copy itself, so only an output does.
+    const bool is_output = role == Role::Write || role == Role::Sum;
+    set(k, is_output ? tensor.mutable_data_ptr() : tensor.const_data_ptr(), tensor.scalar_type(),
+        role);
     std::copy_n(strides_of(tensor, position++).begin(), ndim, strides_.begin() + k * ndim);
   };
-  // The outputs first: that copy moves the data, and an input may be a view of the same.
+  // The outputs come first, because such a copy moves the data, and an input may be a view of it.
   for (size_t k = inputs.size(); const at::Tensor& output : outputs_) {
     if (output.defined()) {
       set_tensor(k++, output, output.numel() == numel_ ? Role::Write : Role::Sum);
@@ -179,7 +180,8 @@ void Plan::add_operands(at::ArrayRef<Input> inputs, StridesOf strides_of) {
   choose_split();
 }
 
-// The dimension with the most slices. The innermost is cut coarsely, to keep its vectors full.
+// The threads split the dimension that gives the most slices. A slice of the innermost dimension is
+// long, so that the kernel's vectors stay full.
 void Plan::choose_split() {
   constexpr int64_t kInnerSlice = 1024;
   for (int dim = 0; dim < std::ssize(sizes_); ++dim) {
@@ -232,6 +234,8 @@ void Plan::run_together(at::ArrayRef<Plan> plans, at::ArrayRef<Task> tasks) {
   for (const Plan& plan : plans) {
     total += plan.numel_;
   }
+  // The plans' elements are numbered one after another. A thread gets a range of those numbers, and
+  // runs the matching share of the slices of each plan that the range touches.
   parallel_for(0, total, total ? tasks[0].grain : 1, [&](int64_t begin, int64_t end) {
     for (size_t i = 0; i < plans.size() && end > 0; ++i) {
       const Plan& plan = plans[i];
@@ -248,8 +252,9 @@ void Plan::run_together(at::ArrayRef<Plan> plans, at::ArrayRef<Task> tasks) {
   });
 }
 
-// The work is cut into chunks by shape alone, so the sums do not depend on the thread count. They
-// are kept in float64, with a copy for each chunk where chunks would meet in them.
+// The work is cut into chunks by its shape alone, so the sums do not depend on the number of
+// threads. Sums are kept in float64. Where several chunks would add to the same element, each chunk
+// gets a copy of its own, and the copies are added up in order at the end.
 void Plan::run_with_sums(const Task& task) {
   const int first = operands_.size() - outputs_.size(), ndim = sizes_.size();
   const auto is_sum = [&](int k) { return operands_[k].role == Role::Sum; };
@@ -296,7 +301,8 @@ void Plan::run_with_sums(const Task& task) {
   });
   for (int k = first; k < std::ssize(operands_); ++k) {
     if (sums[k].defined()) {
-      // Not Tensor::sum, whose order of additions can follow the thread count.
+      // Tensor::sum will not do, because its order of additions can depend on the number of
+      // threads.
       const int64_t size = sums[k].size(1);
       double* total = sums[k].data_ptr<double>();
       for (int64_t copy = 1; copy < sums[k].size(0); ++copy) {

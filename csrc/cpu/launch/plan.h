@@ -11,6 +11,7 @@ struct TensorIterator;
 
 namespace myops {
 
+// A kernel, and what it needs beside its operands.
 struct Task {
   const KernelRef& kernel;
   at::ScalarType compute;
@@ -29,23 +30,24 @@ struct Input {
   Role role = Role::Read;
 };
 
-// The tensor for an input of Role::Index. It has no memory, so nothing else may touch it.
-at::Tensor logical_index(at::IntArrayRef shape);
-
+// The operands of one elementwise call, broadcast to one shape and ready to be shared among
+// threads.
 class Plan {
  public:
   // Allocates one output, laid out as torch's elementwise operators lay out theirs.
   Plan(at::ArrayRef<Input> inputs, at::ScalarType dtype);
 
-  // An undefined output is unwanted. One that is smaller than the inputs' broadcast shape must be
-  // contiguous, and receives sums.
+  // Writes to the given outputs. The kernel skips one that is undefined. One that is smaller than
+  // the inputs' broadcast shape must be contiguous, and is summed over the dimensions that it
+  // lacks.
   Plan(at::ArrayRef<Input> inputs, at::TensorList outputs);
 
   at::Tensor result() && { return std::move(outputs_[0]); }
 
   void run(const Task& task);
 
-  // Runs plans without sums as one job, so that small ones keep every thread busy too.
+  // Runs each plan with its task, all as one threaded job, so that many small tensors keep every
+  // thread busy too. No plan may have a summed output.
   static void run_together(at::ArrayRef<Plan> plans, at::ArrayRef<Task> tasks);
 
  private:
@@ -63,7 +65,7 @@ class Plan {
   c10::SmallVector<int64_t, 2 * kMaxOperands> strides_;  // operand by operand
   at::DimVector sizes_;
   int64_t numel_ = 0;
-  // Threads share out slices: runs of `slice_` indices of one dimension.
+  // Dimension `split_` is cut into `slices_` runs of `slice_` indices, which the threads share out.
   int split_ = 0;
   int64_t slice_ = 1, slices_ = 1;
 };

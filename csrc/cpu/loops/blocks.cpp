@@ -1,6 +1,7 @@
-// A block is a box of the innermost dimensions that fits in L1, so narrow rows share their
-// vectors. An operand that is already dense there is used in place. Any other is staged in a
-// buffer, and a broadcast one stays staged for as long as its address does not move.
+// A block is a box of the innermost dimensions that fits in the L1 cache. It may span several rows,
+// so narrow rows share their vectors. An operand that is dense within a block, and has the dtype
+// that the kernel wants, is used where it lies. Any other is staged: it is copied or converted into
+// a buffer. A broadcast operand stays in its buffer for as long as the blocks need the same values.
 #include "blocks.h"
 
 #include <cstring>
@@ -14,10 +15,12 @@ constexpr int64_t kBlockBytes = 4096;  // for each operand
 // Room for a last group that overhangs the block. The extra cache line keeps the buffers from
 // competing for the same sets of L1.
 constexpr int64_t kSlackBytes = kMaxGroup * sizeof(double) + 64;
-// Unused lanes hold NaNs, which no formula takes to its slow path.
+// Unused lanes are filled with this byte. It makes NaNs, which no formula takes to its slow path.
 constexpr int kPadding = 0xff;
-constexpr int64_t kLongRow = 256;  // elements enough to repay the cost of starting a block
+// A row of this many elements repays the cost of starting a block, so it can be a block by itself.
+constexpr int64_t kLongRow = 256;
 
+// The size of an element of the operand, once it has been converted to `dtype`.
 int itemsize_of(ScalarType dtype, const Operand& operand) {
   switch (dtype) {
     case ScalarType::UInt32:
@@ -29,18 +32,19 @@ int itemsize_of(ScalarType dtype, const Operand& operand) {
     case ScalarType::ComplexDouble:
       return 16;
     default:
-      return operand.itemsize;  // nothing is converted to another dtype than the above
+      return operand.itemsize;  // A kernel asks for any other dtype only if the operand has it.
   }
 }
 
-// Whether a block that takes in the dimension after `dim` costs no operand a copy for that.
+// Whether, in every operand, the next dimension either carries on in memory where `dim` ends or is
+// broadcast. A block can then take it in without making a copy that each block must repeat.
 bool continues(const Loop& loop, int dim) {
   return std::all_of(&loop.operands[0], &loop.operands[0] + loop.count, [&](const Operand& o) {
     return o.strides[dim + 1] == 0 || o.strides[dim + 1] == o.strides[dim] * loop.sizes[dim];
   });
 }
 
-// The dimensions below `dim` whole, and up to `extent` indices of `dim`.
+// A block holds all of the dimensions below `dim`, and up to `extent` indices of `dim` itself.
 struct Block {
   int dim = 0;
   int64_t inner = 1;  // the number of elements in one index of `dim`
@@ -54,12 +58,15 @@ struct Block {
       inner *= loop.sizes[dim++];
     }
     extent = capacity / inner;
-    extent -= extent >= group ? extent % group : 0;  // no tail, where that is cheap
+    if (extent >= group) {
+      extent -= extent % group;  // Whole groups spare each block a padded tail.
+    }
   }
 
   Box box() const { return {dim + 1, sizes}; }
 };
 
+// Presents one operand to the kernel as a dense array, block after block.
 class Stage {
  public:
   void set_up(const Operand& operand, ScalarType dtype) {
@@ -71,11 +78,6 @@ class Stage {
 
   int itemsize() const { return itemsize_; }
 
-  bool has_plain_rows() const {
-    return !operand_->data ||
-           (operand_->strides[0] == operand_->itemsize && operand_->dtype == dtype_);
-  }
-
   // Returns whether the operand needs no staging.
   bool plan(const Loop& loop, const Block& block) {
     dense_ = true;
@@ -83,41 +85,42 @@ class Stage {
     for (int dim = 0; dim <= block.dim; stride *= loop.sizes[dim++]) {
       dense_ &= operand_->strides[dim] == stride;
     }
-    direct_ = !operand_->data || (dense_ && operand_->dtype == dtype_);
+    const bool is_usable = dense_ && operand_->dtype == dtype_ && operand_->role != Role::Index;
+    direct_ = !operand_->data || is_usable;
     return direct_;
   }
 
-  // The array that the kernel uses for the block at `at`.
+  // Returns the array that the kernel uses for the block of `count` elements at `at`.
   char* open(char* at, Box box, int64_t count) {
     if (direct_) {
       return at;
     }
     if (operand_->role == Role::Index) {
-      write_indices(reinterpret_cast<uint32_t*>(buffer_), {at, operand_->strides}, box);
-      return buffer_;
-    }
-    if (operand_->role == Role::Read && (at != held_ || count > held_count_)) {
+      write_indices(reinterpret_cast<uint32_t*>(buffer_), *operand_, at, box);
+    } else if (operand_->role == Role::Read && (at != held_ || count > held_count_)) {
       load(at, box, count);
       std::memset(buffer_ + count * itemsize_, kPadding, kSlackBytes);
+      held_ = at;
+      held_count_ = count;
     } else if (operand_->role == Role::Sum && (at != held_ || count != held_count_)) {
       flush(box);
       std::memset(buffer_, 0, count * itemsize_ + kSlackBytes);
+      held_ = at;
+      held_count_ = count;
       held_extent_ = box.sizes[box.ndim - 1];
-    } else {
-      return buffer_;
     }
-    held_ = at;
-    held_count_ = count;
     return buffer_;
   }
 
+  // Writes a staged output back to its tensor.
   void close(char* at, Box box, int64_t count) {
     if (!direct_ && operand_->role == Role::Write) {
       store(at, box, count);
     }
   }
 
-  // An array with room for a whole group, for the `count` elements from `offset` on.
+  // A block may end with `count` elements, from `offset` on, that do not fill a group. This returns
+  // them in an array with room for a whole group, so that the kernel stays inside the tensor.
   char* open_tail(char* array, int64_t offset, int64_t count, int64_t group) {
     if (!array || !direct_) {
       return array ? array + offset * itemsize_ : nullptr;
@@ -155,6 +158,8 @@ class Stage {
     return {data, strides};
   }
 
+  // Gathers the block in its own dtype unless it is dense, and then converts it unless the dtype is
+  // right. `raw` is where the block lies between those two steps.
   void load(char* at, Box box, int64_t count) {
     alignas(64) char scratch[2 * kBlockBytes];
     int64_t strides[kMaxDims];
@@ -167,6 +172,7 @@ class Stage {
     }
   }
 
+  // Takes the two steps of `load` in reverse.
   void store(char* at, Box box, int64_t count) {
     alignas(64) char scratch[2 * kBlockBytes];
     int64_t strides[kMaxDims];
@@ -182,17 +188,14 @@ class Stage {
   const Operand* operand_;
   ScalarType dtype_;
   int itemsize_;
-  bool dense_, direct_;
-  char* held_;  // the block that the buffer stands for
+  bool dense_;   // whether a block has no gaps and no repeats in the tensor's memory
+  bool direct_;  // whether the kernel uses that memory itself
+  char* held_;   // the address of the block that is in the buffer
   int64_t held_count_, held_extent_;
   alignas(64) char buffer_[kBlockBytes + kSlackBytes];
 };
 
 }  // namespace
-
-bool joins_rows(const Loop& loop) {
-  return loop.ndim > 1 && loop.sizes[0] < kLongRow && continues(loop, 0);
-}
 
 void for_each_block(const Loop& loop, Dtypes dtypes, int64_t group,
                     c10::function_ref<void(const Pointers&, int64_t)> body) {
@@ -202,19 +205,13 @@ void for_each_block(const Loop& loop, Dtypes dtypes, int64_t group,
     stages[k].set_up(loop.operands[k], k < std::ssize(dtypes) ? dtypes.begin()[k] : loop.compute);
     widest = std::max(widest, stages[k].itemsize());
   }
-  // Long rows that need no buffer and no tail go as they are. Joining them would only fill L1 with
-  // copies of the broadcast operands.
-  if (const int64_t width = loop.sizes[0];
-      width >= kLongRow && width % group == 0 &&
-      std::all_of(stages, stages + loop.count, [](auto& s) { return s.has_plain_rows(); })) {
-    return for_each_index(loop, 1, [&](const Pointers& row) { body(row, width); });
-  }
   Block block(loop, kBlockBytes / widest, group);
   bool all_direct = true;
   for (int k = 0; k < loop.count; ++k) {
     all_direct &= stages[k].plan(loop, block);
   }
   const int64_t length = loop.sizes[block.dim];
+  // Where nothing is staged, a block need not fit in the buffers.
   const int64_t extent = all_direct ? length : block.extent;
 
   for_each_index(loop, block.dim + 1, [&](const Pointers& origin) {
@@ -227,8 +224,10 @@ void for_each_block(const Loop& loop, Dtypes dtypes, int64_t group,
         at[k] = origin[k] + start * loop.operands[k].strides[block.dim];
         arrays[k] = stages[k].open(at[k], block.box(), count);
       }
-      body(arrays, whole);
-      if (rest) {
+      if (whole > 0) {
+        body(arrays, whole);
+      }
+      if (rest > 0) {
         for (int k = 0; k < loop.count; ++k) {
           tails[k] = stages[k].open_tail(arrays[k], whole, rest, group);
         }

@@ -14,13 +14,10 @@ using Dtypes = std::initializer_list<ScalarType>;
 
 constexpr int64_t kMaxGroup = 64;
 
-// Calls body(arrays, count) until the loop is covered. `count` is a multiple of `group`, which is
-// a power of two up to kMaxGroup. An absent operand's array is null, and a Role::Sum operand's
-// holds doubles.
+// Calls body(arrays, count) until the loop is covered. `count` is a positive multiple of `group`,
+// which is a power of two up to kMaxGroup. An input's lanes beyond the end of the data have every
+// bit set. An absent operand's array is null, and that of a Role::Sum operand holds doubles.
 void for_each_block(const Loop& loop, Dtypes dtypes, int64_t group,
                     c10::function_ref<void(const Pointers&, int64_t)> body);
-
-// Whether for_each_block would join the loop's rows, with no copy for each block.
-bool joins_rows(const Loop& loop);
 
 }  // namespace myops

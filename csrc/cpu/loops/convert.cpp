@@ -9,7 +9,7 @@ namespace {
 using ComplexFloat = std::complex<float>;
 using ComplexDouble = std::complex<double>;
 
-// A bool, which may hold any byte.
+// A bool tensor may hold any byte, and reading one other than 0 or 1 as a C++ bool is undefined.
 struct Flag {
   uint8_t byte;
   operator int() const { return byte != 0; }
@@ -40,7 +40,8 @@ void convert_as(char* target, const char* source, int64_t count) {
 template <class To>
 void convert_to(char* target, const char* source, ScalarType from, int64_t count) {
   const auto run = [&]<class From>(From) {
-    // Only a result is narrowed to 16 bits, and only a complex dtype takes a complex value.
+    // Pairs that cannot occur are not compiled: only a floating result is narrowed to 16 bits, and
+    // a complex value never becomes a real one.
     if constexpr (kIsShort<To> ? std::is_floating_point_v<From>
                                : kIsComplex<To> || !kIsComplex<From>) {
       convert_as<To, From>(target, source, count);

@@ -5,12 +5,12 @@
 #include <utility>
 
 #include "cpu/simd/isa.h"
-#include "stores.h"
 
 namespace myops {
 namespace {
 
-// The two innermost dimensions of a box.
+// The two innermost dimensions of a copy. A step is the distance in bytes from one element of a row
+// to the next, and a pitch is the distance from one row to the next.
 struct Plane {
   char* target;
   const char* source;
@@ -26,7 +26,8 @@ struct Plane {
         target_pitch(box.ndim > 1 ? to.strides[1] : 0),
         source_step(from.strides[0]),
         source_pitch(box.ndim > 1 ? from.strides[1] : 0) {
-    // The loop keeps two dimensions apart if any one operand needs that.
+    // The loop keeps two dimensions apart if any of its operands needs that. These two may not, and
+    // one long row is copied much faster than many short ones.
     if (target_pitch == width * target_step && source_pitch == width * source_step) {
       width *= std::exchange(rows, 1);
     }
@@ -57,74 +58,53 @@ auto repeated(const char* source) {
   }
 }
 
-// Writes dense rows from dense or constant ones.
-template <class T, bool Constant>
-void write_rows(const Plane& p) {
-  const auto for_rows = [&]<int Bytes>(auto cover) MYOPS_INLINE_LAMBDA {
-    // Local copies, which the stores cannot alias.
-    const int64_t source_pitch = p.source_pitch, target_pitch = p.target_pitch;
-    const char* source = p.source;
-    char* target = p.target;
-#pragma GCC unroll 4
-    for (int64_t rows = p.rows; rows > 0; --rows, source += source_pitch, target += target_pitch) {
-      auto value = repeated<T, Bytes>(source);
-      cover([=](int64_t at) {
-        isa::prefetch_ahead<Bytes>(target + at);
-        write(target + at, Constant ? value : read<decltype(value)>(source + at));
-      });
-    }
-  };
-  with_stores<sizeof(T), sizeof(T) == 16 ? 16 : isa::kBytes>(p.width * sizeof(T), for_rows);
-}
+enum class SourceRow { Dense, OneValue };
 
-// Spreads a dense column of 32-bit elements over narrow, adjacent rows. Shuffles fill whole
-// registers, where write_rows would need a store or two for each row. Returns the rows left over.
-Plane spread_column(Plane p) {
-  constexpr int kWideRow = 8;  // from here on, plain stores are as fast
-  constexpr int kLanes = isa::kBytes / sizeof(float), kRows = isa::kTableSize, kFractionBits = 16;
-  if (kLanes < kRows || p.rows < kRows || p.width >= kWideRow || p.source_pitch != p.target_step ||
-      p.target_pitch != p.width * p.target_step) {
-    return p;
-  }
-  // Each lane's row in fixed point. Rounding the step up is exact for rows this narrow.
-  const uint32_t step = ((1 << kFractionBits) + p.width - 1) / p.width;
-  isa::U32 first;
-  for (int lane = 0; lane < kLanes; ++lane) {
-    first[lane] = lane * step;
-  }
-  for (; p.rows >= kRows; p.rows -= kRows, p.source += kRows * sizeof(float)) {
-    const auto& table = *reinterpret_cast<const float (*)[kRows]>(p.source);
-    isa::U32 row = first;
-    for (int64_t i = 0; i < p.width; ++i, row += kLanes * step, p.target += isa::kBytes) {
-      isa::prefetch_ahead<isa::kBytes>(p.target);
-      write(p.target, isa::lookup(table, row >> kFractionBits));
+// Writes dense rows with the widest stores that fit in them, of at most Bytes. The last store of a
+// row may overlap the one before it, so no width needs a scalar loop.
+template <class T, SourceRow Source, int Bytes = sizeof(T) == 16 ? 16 : isa::kBytes>
+void write_rows(const Plane p) {
+  const int64_t last = p.width * sizeof(T) - Bytes;
+  if constexpr (Bytes > sizeof(T)) {
+    if (last < 0) {
+      return write_rows<T, Source, Bytes / 2>(p);
     }
   }
-  return p;
+#pragma GCC unroll 4
+  for (int64_t row = 0; row < p.rows; ++row) {
+    const char* source = p.source + row * p.source_pitch;
+    char* target = p.target + row * p.target_pitch;
+    auto value = repeated<T, Bytes>(source);
+    const auto store = [&](int64_t at) {
+      isa::prefetch_ahead<Bytes>(target + at);
+      write(target + at, Source == SourceRow::Dense ? read<decltype(value)>(source + at) : value);
+    };
+    for (int64_t at = 0; at < last; at += Bytes) {
+      store(at);
+    }
+    store(last);
+  }
 }
 
 template <class T>
 void copy_elements(const Plane& p) {
-  const int64_t width = p.width, from = p.source_step, to = p.target_step;
+  const int64_t width = p.width;
   for (int64_t row = 0; row < p.rows; ++row) {
     const char* __restrict source = p.source + row * p.source_pitch;
     char* __restrict target = p.target + row * p.target_pitch;
-    const auto copy_row = [=](auto source_step, auto target_step) {
+    const auto copy_row = [=](int64_t source_step, int64_t target_step) MYOPS_INLINE_LAMBDA {
 #pragma GCC unroll 4
       for (int64_t i = 0; i < width; ++i) {
         write(target + i * target_step, read<T>(source + i * source_step));
       }
     };
-    // With constant steps the compiler gathers whole registers. Every second element is the common
-    // case: half of a pair, or one part of a complex number.
-    constexpr std::integral_constant<int64_t, sizeof(T)> dense;
-    constexpr std::integral_constant<int64_t, 2 * sizeof(T)> alternate;
-    if (to != dense) {
-      copy_row(from, to);
-    } else if (from == alternate && width >= 16) {
-      copy_row(alternate, dense);
+    // Reading every second element is common: it takes half of each pair, or one part of complex
+    // numbers. When the steps are constants, the compiler vectorizes the loop.
+    constexpr int64_t kSize = sizeof(T), kEnoughForVectors = 16;
+    if (p.source_step == 2 * kSize && p.target_step == kSize && width >= kEnoughForVectors) {
+      copy_row(2 * kSize, kSize);
     } else {
-      copy_row(from, dense);
+      copy_row(p.source_step, p.target_step);
     }
   }
 }
@@ -147,16 +127,11 @@ void copy_tiles(const Plane& p) {
 
 template <class T>
 void copy_plane(const Plane& p) {
-  const bool dense = p.target_step == sizeof(T);
-  if (dense && p.source_step == sizeof(T)) {
-    constexpr int64_t kLong = 1 << 16;  // where the C library's tuning for the cache pays
-    if (p.rows == 1 && p.width > kLong) {
-      std::memcpy(p.target, p.source, p.width * sizeof(T));
-    } else {
-      write_rows<T, false>(p);
-    }
-  } else if (dense && p.source_step == 0) {
-    write_rows<T, true>(sizeof(T) == sizeof(float) ? spread_column(p) : p);
+  const bool is_target_dense = p.target_step == sizeof(T);
+  if (is_target_dense && p.source_step == sizeof(T)) {
+    write_rows<T, SourceRow::Dense>(p);
+  } else if (is_target_dense && p.source_step == 0) {
+    write_rows<T, SourceRow::OneValue>(p);
   } else if (p.rows > 1 && p.source_step > p.source_pitch) {
     copy_tiles<T>(p);
   } else {
@@ -164,16 +139,21 @@ void copy_plane(const Plane& p) {
   }
 }
 
-// Fills [period, total) with the bytes before it. The period is first doubled to whole cache lines,
-// as far as it stays in L1.
+// Repeats the first `period` bytes of `data` until it holds `total` bytes. The pattern is first
+// doubled until it fills several whole cache lines, so that its copies take wide, aligned stores.
+// The doubling also ends before the pattern outgrows the L1 cache.
 void repeat(char* data, int64_t period, int64_t total) {
-  constexpr int64_t kEnough = 512, kMost = 8192;
-  for (; period < total && period < (period % isa::kCacheLine ? kMost : kEnough); period *= 2) {
+  constexpr int64_t kLongEnough = 512, kLongest = 8192;
+  const auto is_good = [](int64_t bytes) {
+    return bytes >= kLongest || (bytes >= kLongEnough && bytes % isa::kCacheLine == 0);
+  };
+  for (; period < total && !is_good(period); period *= 2) {
     std::memcpy(data + period, data, std::min(period, total - period));
   }
-  if (const int64_t rows = total / period - 1, rest = total % period; rows >= 0) {
-    const int64_t sizes[] = {period, rows}, dense[] = {1, period}, fixed[] = {1, 0};
-    write_rows<uint8_t, false>(Plane({data + period, dense}, {data, fixed}, {2, sizes}));
+  if (period < total) {
+    const int64_t copies = total / period - 1, rest = total % period;
+    const int64_t sizes[] = {period, copies}, dense[] = {1, period}, fixed[] = {1, 0};
+    write_rows<uint8_t, SourceRow::Dense>(Plane({data + period, dense}, {data, fixed}, {2, sizes}));
     std::memcpy(data + total - rest, data, rest);
   }
 }
@@ -187,7 +167,7 @@ bool is_dense(View view, Box box, int64_t itemsize) {
   return true;
 }
 
-// Calls f on each box of one dimension less.
+// Calls f(target, source, box) at each index of the outermost dimension, with the rest of the box.
 template <class F>
 void for_each_slice(View target, View source, Box box, F f) {
   const int outer = box.ndim - 1;
@@ -201,6 +181,7 @@ template <class T>
 void copy_as(View target, View source, Box box) {
   const int outer = box.ndim - 1;
   if (outer > 0 && source.strides[outer] == 0 && is_dense(target, box, sizeof(T))) {
+    // Every index of the outermost dimension gets the same bytes.
     copy_as<T>(target, source, {outer, box.sizes});
     repeat(target.data, target.strides[outer], target.strides[outer] * box.sizes[outer]);
   } else if (box.ndim > 2) {
@@ -210,6 +191,7 @@ void copy_as(View target, View source, Box box) {
   }
 }
 
+// Four running sums let the additions overlap. Their order is fixed, so the result is reproducible.
 double sum(const double* values, int64_t count) {
   using Pair = isa::Register<double, 16>;
   Pair a = {}, b = {};
@@ -242,24 +224,28 @@ void copy(View target, View source, Box box, int itemsize) {
   }
 }
 
-uint32_t* write_indices(uint32_t* target, View source, Box box) {
-  if (box.ndim > 1) {
-    for_each_slice(source, source, box, [&](View slice, View, Box inner) {
-      target = write_indices(target, slice, inner);
-    });
+uint32_t* write_indices(uint32_t* target, const Operand& operand, const char* first, Box box) {
+  if (const int outer = box.ndim - 1; outer > 0) {
+    for (int64_t i = 0; i < box.sizes[outer]; ++i) {
+      const char* slice = first + i * operand.strides[outer];
+      target = write_indices(target, operand, slice, {outer, box.sizes});
+    }
     return target;
   }
-  constexpr uint32_t kFold =
-      0x9e3779b9;  // 2^32 over the golden ratio, whose multiples spread evenly
-  const uint64_t first = uintptr_t(source.data) - kIndexOrigin, step = source.strides[0];
-  const int count = box.sizes[0];
-  if (first + count * step <= UINT32_MAX) {  // this loop is vectorized
-    for (uint32_t i = 0, index = first; i < uint32_t(count); ++i, index += uint32_t(step)) {
+  const int shift = std::countr_zero(operand.itemsize);  // This divides by the element's size.
+  const uint64_t start = (first - operand.origin) >> shift, step = operand.strides[0] >> shift;
+  const uint32_t count = box.sizes[0];
+  if (start + count * step <= UINT32_MAX) {
+    // The compiler vectorizes this loop, and not the 64-bit one below.
+    for (uint32_t i = 0, index = start; i < count; ++i, index += uint32_t(step)) {
       target[i] = index;
     }
   } else {
-    for (uint64_t i = 0, index = first; i < uint64_t(count); ++i, index += step) {
-      target[i] = index + (index >> 32) * kFold;
+    // The high bits are mixed into the low ones, so that the list does not repeat after 2^32
+    // elements. The factor is 2^32 over the golden ratio, whose multiples spread evenly.
+    constexpr uint32_t kMix = 0x9e3779b9;
+    for (uint64_t i = 0, index = start; i < count; ++i, index += step) {
+      target[i] = index + (index >> 32) * kMix;
     }
   }
   return target + count;

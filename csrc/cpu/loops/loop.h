@@ -11,22 +11,23 @@ namespace myops {
 
 using torch::headeronly::ScalarType;
 
-// Coalesced dimensions have two elements or more, so an int64 count allows no more than this.
+// The dtype of the C++ type T.
+template <class T>
+constexpr ScalarType kDtype = torch::headeronly::CppTypeToScalarType<T>::value;
+
+// Plan drops dimensions of size 1, so a loop with more dimensions would have over 2^64 elements.
 constexpr int kMaxDims = 64;
-// Plan checks both limits.
 constexpr int kMaxOperands = 16;
 
 enum class Role : uint8_t {
   Read,
   Write,
-  Sum,  // a float64 output that is broadcast: results are added to it
-  // Each element's position in row-major order, whatever the loop's order is. The kernel reads it
-  // as uint32, with the bits above those folded in.
+  // A float64 output that is broadcast. The kernel's results are added to it.
+  Sum,
+  // A contiguous input whose values are not read. In their place the kernel gets each element's
+  // position in that tensor, as a uint32, in whichever order the loop visits the elements.
   Index,
 };
-
-// An operand of Role::Index is an imaginary array of bytes at this address.
-constexpr uintptr_t kIndexOrigin = 1;
 
 struct Operand {
   char* data = nullptr;              // null for an absent argument or an unwanted output
@@ -34,16 +35,18 @@ struct Operand {
   ScalarType dtype = ScalarType::Undefined;
   uint8_t itemsize = 0;
   Role role = Role::Read;
+  const char* origin =
+      nullptr;  // the tensor's first element; `data` is that of this thread's share
 };
 
-// One thread's share of a call: at least one dimension, and no empty one.
+// One thread's share of a call. It has at least one dimension, and none of size 0.
 struct Loop {
   int ndim = 0;
   const int64_t* sizes = nullptr;  // innermost first
   int count = 0;
   std::array<Operand, kMaxOperands> operands;  // the inputs, then the outputs
   ScalarType compute = ScalarType::Undefined;
-  const void* parameters = nullptr;  // the kernel's own, which no loop looks at
+  const void* parameters = nullptr;  // for the kernel alone; see parameters_of
 };
 
 // The struct of kernels/parameters.h that the operator passed.

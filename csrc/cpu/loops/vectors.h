@@ -6,7 +6,8 @@
 
 namespace myops {
 
-// One vector's worth of each operand, in arrays of S.
+// One vector's worth of each operand. The data lies in arrays of S, which is V's scalar type or a
+// 16-bit float that is converted in registers.
 template <class V, class S = typename V::Scalar>
 class Lanes {
  public:
@@ -17,18 +18,18 @@ class Lanes {
     return V::template load<S>(arrays_[operand], index_);
   }
 
-  // For an operand that is usually broadcast, and so lies in a buffer.
-  MYOPS_INLINE V parameter(int operand) const {
-    return V::template load_cached<S>(arrays_[operand], index_);
-  }
+  // Reads an operand that is usually broadcast, such as lambda. It then lies in a buffer, so it is
+  // not prefetched. Its array holds V's scalar type, whatever S is.
+  MYOPS_INLINE V parameter(int operand) const { return V::load_cached(arrays_[operand], index_); }
 
+  // Whether the caller passed this operand.
   MYOPS_INLINE bool wants(int operand) const { return arrays_[operand] != nullptr; }
 
   MYOPS_INLINE void store(int operand, V value) const {
     value.template store<S>(arrays_[operand], index_);
   }
 
-  // For an output that may be unwanted or summed.
+  // Writes a gradient: it is stored, added to a sum or dropped, as the caller asked.
   MYOPS_INLINE void emit(int operand, V value) const {
     if (loop_.operands[operand].role == Role::Sum) {
       value.add_to(arrays_[operand], index_);
@@ -43,61 +44,64 @@ class Lanes {
   int64_t index_;
 };
 
-// Calls f(lanes) over the loop, in vectors of type V.
-template <class V, class F>
-void for_each_vector_of(const Loop& loop, F f) {
+// Calls f(lanes) over the loop, in vectors of type V. `dtypes` is as for for_each_block, and must
+// name S for each operand that f reads or writes as data.
+template <class V, class S = typename V::Scalar, class F>
+void for_each_vector_of(const Loop& loop, F f, Dtypes dtypes = {}) {
   static_assert(V::kSize <= kMaxGroup);
-  for_each_block(loop, {}, V::kSize, [&](const Pointers& given, int64_t count) {
-    // Local copies, which the stores cannot alias.
+  for_each_block(loop, dtypes, V::kSize, [&](const Pointers& given, int64_t count) {
+    // The compiler knows that no store changes these local copies, so it keeps them in registers.
     const Pointers arrays = given;
     const F body = f;
     for (int64_t i = 0; i < count; i += V::kSize) {
-      body(Lanes<V>(loop, arrays, i));
+      body(Lanes<V, S>(loop, arrays, i));
     }
   });
 }
 
-// Calls second(lanes, first(lanes)), with `first` running some vectors ahead.
-template <class V, class First, class Second>
-void in_two_passes_of(const Loop& loop, First first, Second second) {
-  for_each_block(loop, {}, V::kSize, [&](const Pointers& given, int64_t count) {
+// The same for a formula in two halves, second(lanes, first(lanes)). Each half makes its own pass
+// over a few hundred elements. Fewer values are then live at once, and the chains of dependent
+// operations are short enough for the processor to overlap them.
+template <class V, class S = typename V::Scalar, class First, class Second>
+void in_two_passes_of(const Loop& loop, First first, Second second, Dtypes dtypes = {}) {
+  for_each_block(loop, dtypes, V::kSize, [&](const Pointers& given, int64_t count) {
     const Pointers arrays = given;
     const auto [begin, finish] = std::pair(first, second);
     constexpr int64_t kElementsAhead = 256, kVectors = kElementsAhead / V::kSize;
-    std::invoke_result_t<First, Lanes<V>> begun[kVectors];
+    std::invoke_result_t<First, Lanes<V, S>> begun[kVectors];
     for (int64_t start = 0; start < count; start += kElementsAhead) {
       const int64_t vectors = std::min(kVectors, (count - start) / V::kSize);
       for (int64_t j = 0; j < vectors; ++j) {
-        begun[j] = begin(Lanes<V>(loop, arrays, start + j * V::kSize));
+        begun[j] = begin(Lanes<V, S>(loop, arrays, start + j * V::kSize));
       }
       for (int64_t j = 0; j < vectors; ++j) {
-        finish(Lanes<V>(loop, arrays, start + j * V::kSize), begun[j]);
+        finish(Lanes<V, S>(loop, arrays, start + j * V::kSize), begun[j]);
       }
     }
   });
 }
 
-// Registers worked in step. More hide more latency, until they spill.
+// The number of registers that a formula works on in step. More of them hide more latency, until
+// the processor runs out of registers.
 constexpr int kWays = isa::kHasFewRegisters ? 2 : 4;
 
-// for_each_vector_of in the compute dtype, which is float or double.
-template <class F>
-void for_each_vector(const Loop& loop, F f) {
-  if (loop.compute == ScalarType::Double) {
-    for_each_vector_of<Vec<double, kWays>>(loop, f);
+// Runs a formula that comes in one step or in two halves. It computes in T, on data of type S.
+template <class T, class S, class... Steps>
+void run_steps(const Loop& loop, Dtypes dtypes, Steps... steps) {
+  if constexpr (sizeof...(Steps) == 1) {
+    for_each_vector_of<Vec<T, kWays>, S>(loop, steps..., dtypes);
   } else {
-    for_each_vector_of<Vec<float, kWays>>(loop, f);
+    in_two_passes_of<Vec<T, kWays>, S>(loop, steps..., dtypes);
   }
 }
 
-// The same for a formula in two halves. With a pass for each, fewer values are live at once, and
-// the chains are short enough for the processor to overlap them.
-template <class First, class Second>
-void for_each_vector(const Loop& loop, First first, Second second) {
+// Runs a formula with every operand in the compute dtype, which is float or double.
+template <class... Steps>
+void for_each_vector(const Loop& loop, Steps... steps) {
   if (loop.compute == ScalarType::Double) {
-    in_two_passes_of<Vec<double, kWays>>(loop, first, second);
+    run_steps<double, double>(loop, {}, steps...);
   } else {
-    in_two_passes_of<Vec<float, kWays>>(loop, first, second);
+    run_steps<float, float>(loop, {}, steps...);
   }
 }
 

@@ -1,4 +1,4 @@
-// Walks over a loop's outer dimensions.
+// Three ways to walk over a loop: by outer index, by row and by strip of columns.
 #pragma once
 
 #include <algorithm>
@@ -7,24 +7,8 @@
 
 namespace myops {
 
+// An address in each operand.
 using Pointers = std::array<char*, kMaxOperands>;
-
-// Moves to the next index of the dimensions from `first` outwards, as an odometer does. Returns
-// false after the last.
-inline bool advance(const Loop& loop, int first, int64_t* index, Pointers& at) {
-  for (int dim = first; dim < loop.ndim; ++dim) {
-    const bool wraps = ++index[dim] == loop.sizes[dim];
-    const int64_t steps = wraps ? 1 - loop.sizes[dim] : 1;
-    for (int k = 0; k < loop.count; ++k) {
-      at[k] += steps * loop.operands[k].strides[dim];
-    }
-    if (!wraps) {
-      return true;
-    }
-    index[dim] = 0;
-  }
-  return false;
-}
 
 // Calls f(pointers) at every index of the dimensions from `first` outwards.
 template <class F>
@@ -33,14 +17,57 @@ void for_each_index(const Loop& loop, int first, F f) {
   for (int k = 0; k < loop.count; ++k) {
     at[k] = loop.operands[k].data;
   }
+  const auto move = [&](int dim, int64_t steps) {
+    for (int k = 0; k < loop.count; ++k) {
+      at[k] += steps * loop.operands[k].strides[dim];
+    }
+  };
   int64_t index[kMaxDims];
-  std::fill(index + first, index + loop.ndim, 0);
-  do {
+  std::fill_n(index, loop.ndim, 0);
+  while (true) {
     f(at);
-  } while (advance(loop, first, index, at));
+    // The index counts as an odometer does: a dimension that is at its end goes back to its start,
+    // and the next one moves on.
+    int dim = first;
+    for (; dim < loop.ndim && ++index[dim] == loop.sizes[dim]; ++dim) {
+      index[dim] = 0;
+      move(dim, 1 - loop.sizes[dim]);
+    }
+    if (dim >= loop.ndim) {
+      return;
+    }
+    move(dim, 1);
+  }
 }
 
-// Calls f on parts of the loop, whose innermost dimension has at most `width` indices.
+// Where a row, which is a run along the innermost dimension, starts in each of Count operands.
+template <int Count>
+using Row = std::array<char*, Count>;
+
+// Calls f(row) for each row. Since the number of operands is a constant, their addresses stay in
+// registers, which matters when the rows are short.
+template <int Count, class F>
+void for_each_row(const Loop& loop, F f) {
+  for_each_index(loop, 2, [&](const Pointers& origin) {
+    const F body = f;  // The compiler knows that no store changes a local copy.
+    const bool has_rows = loop.ndim > 1;
+    Row<Count> row;
+    std::array<int64_t, Count> pitch;
+    for (int k = 0; k < Count; ++k) {
+      row[k] = origin[k];
+      pitch[k] = has_rows ? loop.operands[k].strides[1] : 0;
+    }
+    for (int64_t left = has_rows ? loop.sizes[1] : 1; left > 0; --left) {
+      body(row);
+      for (int k = 0; k < Count; ++k) {
+        row[k] += pitch[k];
+      }
+    }
+  });
+}
+
+// Cuts the innermost dimension into strips of at most `width` indices, and calls f(strip) with a
+// loop for each.
 template <class F>
 void for_each_strip(const Loop& loop, int64_t width, F f) {
   int64_t sizes[kMaxDims];
@@ -54,50 +81,6 @@ void for_each_strip(const Loop& loop, int64_t width, F f) {
     }
     f(strip);
   }
-}
-
-// The two innermost dimensions of a loop of Count operands.
-template <int Count>
-struct Rows {
-  static_assert(Count <= kMaxOperands);
-
-  std::array<char*, Count> first;
-  std::array<int64_t, Count> pitch;
-  int64_t count;
-
-  char* operator()(int operand, int64_t row) const { return first[operand] + row * pitch[operand]; }
-};
-
-// Calls f(rows) at every index of the other dimensions.
-template <int Count, class F>
-void for_each_plane(const Loop& loop, F f) {
-  for_each_index(loop, std::min(loop.ndim, 2), [&loop, f](const Pointers& origin) {
-    Rows<Count> rows;
-    for (int k = 0; k < Count; ++k) {
-      rows.first[k] = origin[k];
-      rows.pitch[k] = loop.ndim > 1 ? loop.operands[k].strides[1] : 0;
-    }
-    rows.count = loop.ndim > 1 ? loop.sizes[1] : 1;
-    f(rows);
-  });
-}
-
-// Where a row starts in each operand.
-template <int Count>
-using Row = std::array<char*, Count>;
-
-// Calls f(row) for each row.
-template <int Count, class F>
-void for_each_row(const Loop& loop, F f) {
-  for_each_plane<Count>(loop, [f](const Rows<Count> rows) {
-    Row<Count> row = rows.first;
-    for (int64_t i = 0; i < rows.count; ++i) {
-      f(row);
-      for (int k = 0; k < Count; ++k) {
-        row[k] += rows.pitch[k];
-      }
-    }
-  });
 }
 
 }  // namespace myops

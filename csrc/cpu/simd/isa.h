@@ -51,7 +51,7 @@ using U64 = Register<uint64_t>;
 using HalfF32 = Register<float, kBytes / 2>;     // as many lanes as F64
 using HalfU16 = Register<uint16_t, kBytes / 2>;  // as many lanes as F32
 
-// max and min give their second argument when either is NaN.
+// On every instruction set, max and min give their second argument when either is NaN.
 #if defined(MYOPS_X86)
 
 constexpr bool kHasFma = true;
@@ -104,7 +104,7 @@ MYOPS_INLINE HalfU16 to_half(F32 a) { return vreinterpret_u16_f16(vcvt_f16_f32(a
 
 constexpr bool kHasFma = false;
 
-// Rounds twice. Code that needs the exact product asks product_error for it.
+// This stand-in rounds twice. Code that needs the exact product calls product_error.
 template <class R>
 MYOPS_INLINE R fma(R a, R b, R c) {
   return a * b + c;
@@ -139,16 +139,6 @@ MYOPS_INLINE void prefetch_ahead(const void* data) {
   }
 }
 
-// Whether that pays even in a loop that only waits for memory. It saves a Xeon up to a quarter of
-// the time, and costs a Zen 4 up to a fifth.
-inline bool streams_need_prefetch() {
-#if defined(__SSE2__)
-  return __builtin_cpu_is("intel");
-#else
-  return false;
-#endif
-}
-
 // A table that is small enough to be looked up by shuffles.
 constexpr int kTableSize = kBytes == 64 ? 16 : 8;
 
@@ -166,6 +156,8 @@ MYOPS_INLINE Register<T> lookup(const T (&table)[kTableSize], Index index) {
   if constexpr (sizeof(T) == 4) {
     return _mm256_permutevar8x32_ps(_mm256_loadu_ps(table), __m256i(index));
   } else {
+    // AVX2 can only permute 32-bit words by a variable, so index i becomes the words 2i and 2i + 1.
+    // Bit 2 of the index, moved into the sign, then chooses between the halves of the table.
     const auto words = _mm256_shuffle_epi32(__m256i(index << 1), 0xa0) | (1LL << 32);
     const auto pick = [&](const T* half) {
       return F64(_mm256_permutevar8x32_ps(F32(_mm256_loadu_pd(half)), words));
@@ -173,6 +165,7 @@ MYOPS_INLINE Register<T> lookup(const T (&table)[kTableSize], Index index) {
     return _mm256_blendv_pd(pick(table), pick(table + 4), F64(index << 61));
   }
 #elif defined(__aarch64__)
+  // NEON looks up bytes, so each index becomes the offsets of all the bytes of its entry.
   const uint8x16_t lane = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
   constexpr uint8_t within = sizeof(T) - 1;
   const uint8x16_t first = uint8x16_t(index % kTableSize * uint8_t(sizeof(T)));
@@ -224,7 +217,7 @@ MYOPS_INLINE bool any_not_finite(R a) {
 #endif
 }
 
-// Each lane must be below 2^16.
+// Packs 32-bit lanes into 16 bits. Each lane must be below 2^16.
 MYOPS_INLINE HalfU16 narrow(U32 a) {
 #if defined(MYOPS_AVX2)
   const auto whole = __m256i(a);

@@ -21,8 +21,9 @@ using c10::Half;
 template <class T, int N>
 struct Vec;
 
-// To nearest even. A bfloat16 is the high half of a float32, so adding just under half a unit
-// carries into it above a tie, and adding its last bit as well makes a tie carry if it is odd.
+// Rounds to nearest, with ties to even. A bfloat16 is the high half of a float32. Adding 0x7fff
+// carries into that half exactly when the low half is above a tie. Adding the high half's last bit
+// as well makes a tie carry when that bit is odd.
 MYOPS_INLINE isa::HalfU16 round_to_bfloat16(isa::F32 value) {
   constexpr uint32_t kUnderHalf = 0x7fff, kQuietNaN = 0x7fc0;
   const auto bits = isa::U32(value);
@@ -31,7 +32,7 @@ MYOPS_INLINE isa::HalfU16 round_to_bfloat16(isa::F32 value) {
   return isa::narrow(value == value ? rounded : isa::U32{} + kQuietNaN);
 }
 
-// For storing floats that a bfloat16 holds exactly, or quiet NaNs: they need no rounding.
+// Storing as this type skips the rounding. Each value must be a bfloat16 already, or a quiet NaN.
 struct ExactBFloat16 {
   uint16_t bits;
 };
@@ -113,7 +114,7 @@ struct Vec {
     return MYOPS_EACH(T, mask.r[i] ? a.r[i] : b.r[i]);
   }
 
-  // A NaN stays.
+  // A NaN stays NaN.
   MYOPS_INLINE friend Vec clamp(Vec a, T low, T high) { return min(high, max(low, a)); }
 
   MYOPS_INLINE friend bool any(Vec mask) {
@@ -123,7 +124,8 @@ struct Vec {
     return isa::any(mask.r[0]);
   }
 
-  // True if a lane of unsigned integers is above the limit, and false if all are well below it.
+  // A cheap test of unsigned lanes, which may raise a false alarm. It is true if any lane is above
+  // the limit, and false if the top 32 bits of every lane are below those of the limit.
   MYOPS_INLINE friend bool may_reach(Vec a, T limit) {
     auto words = isa::U32(a.r[0]);  // not every instruction set has a 64-bit maximum
     for (int i = 1; i < N; ++i) {
@@ -132,7 +134,8 @@ struct Vec {
     return isa::any(isa::Register<T>(words) > limit);
   }
 
-  // False if every lane is finite. A sum that overflows is a false alarm.
+  // True if any lane is infinite or NaN. To test only once it adds the registers, so it raises a
+  // false alarm where their sum overflows.
   MYOPS_INLINE friend bool may_be_not_finite(Vec a) {
     for (int i = 1; i < N; ++i) {
       a.r[0] += a.r[i];
