@@ -27,19 +27,29 @@ def sources(*folders: str) -> list[str]:
 
 
 def as_one_source(*folders: str) -> str:
-    """A unity build. Torch's headers take longer to parse than any of our files to compile."""
+    """Write one file that includes every source of the folders, and return its path.
+
+    Torch's headers take longer to parse than any of our files takes to compile, so this has them
+    parsed once. Each source keeps its local names apart in a namespace `<name>_file`.
+    """
     path = Path("build", f"{folders[0]}.cpp")
     text = "".join(f'#include "{Path(name).relative_to("csrc")}"\n' for name in sources(*folders))
-    if not path.exists() or path.read_text() != text:  # a new date would mean a new compile
+    # Writing the same text again would change the file's date, and so cause a new compile.
+    if not path.exists() or path.read_text() != text:
         path.parent.mkdir(exist_ok=True)
         path.write_text(text)
     return str(path)
 
 
 def find_torch() -> bool:
-    """Make the user's torch importable. Build isolation hides it, and no other loads the result."""
+    """Make the user's torch importable, and return whether there is one.
+
+    Build isolation hides that torch, but the libraries load only with the release that they were
+    built against. A torch on PYTHONPATH cannot be found, because pip overwrites that variable.
+    """
     if not importlib.util.find_spec("torch"):
-        # pip isolates by environment variables, which -E ignores.
+        # pip isolates the build by environment variables, so a Python that ignores them (-E) sees
+        # the user's packages.
         code = "import json, sys; print(json.dumps(sys.path))"
         sys.path += json.loads(subprocess.check_output([sys.executable, "-E", "-c", code]))
     return importlib.util.find_spec("torch") is not None
@@ -77,7 +87,8 @@ def build() -> None:
             self.force = True
             label = Path(self.get_ext_fullpath(self.extensions[0].name)).with_name("build.json")
             label.parent.mkdir(parents=True, exist_ok=True)
-            label.unlink(missing_ok=True)  # a build that stops half way leaves none
+            # The label goes first, so that a build that stops half way cannot be imported.
+            label.unlink(missing_ok=True)
             try:
                 super().run()
             except Exception as error:
@@ -89,9 +100,10 @@ def build() -> None:
 
     operators = CppExtension(
         "torch_ops._lib.libmyops",
-        [as_one_source("ops"), as_one_source("autograd", "cpu/launch")],
+        [as_one_source("ops"), as_one_source("autograd", "cpu/launch", "fit")],
         extra_compile_args=[*FLAGS["OPERATORS"], *flags],
-        py_limited_api=True,  # leaves out libtorch_python, so a C++ program can load it
+        # This leaves out libtorch_python, so that a C++ program can load the library.
+        py_limited_api=True,
     )
     kernels = [
         Extension(
@@ -102,8 +114,9 @@ def build() -> None:
         )
         for name, isa in FLAGS["INSTRUCTION_SETS"].get(platform.machine(), {"DEFAULT": ""}).items()
     ]
-    # Installers cache wheels without regard to torch, so a pin would have them replace the torch
-    # of the next environment. The import checks the release. We pin only a torch that we fetched.
+    # Installers reuse a cached wheel in other environments, where a pinned requirement would have
+    # them replace the user's torch. So torch is pinned only if pip fetched it for this build, and
+    # otherwise the import checks the release.
     requirement = f"torch=={release}" if PIP_OVERLAY in torch.__file__ else "torch"
     setup(
         ext_modules=[operators, *kernels],
@@ -113,6 +126,8 @@ def build() -> None:
 
 
 class Refuse(build_ext):
+    """Takes the place of the build where no torch can be found or fetched."""
+
     def run(self) -> None:
         sys.exit(
             "torch_ops must be compiled against the torch that you use, and this build cannot see "
@@ -128,7 +143,7 @@ elif PIP_OVERLAY in os.environ.get("PYTHONPATH", ""):
     # We saw the user's environment, and it has no torch. pip fetches one and runs this file again.
     setup(setup_requires=[f"torch=={DEFAULT_TORCH}"])
 else:
-    # An sdist can still be made.
+    # Without torch nothing can be compiled, but a source distribution can still be made.
     setup(
         ext_modules=[Extension("torch_ops._lib.libmyops", [])],
         cmdclass={"build_ext": Refuse},

@@ -1,11 +1,11 @@
 """Every private torch API that the package uses, and all that differs between torch releases.
 
-Slow imports are inside the functions, to keep them out of `import torch_ops`.
+Slow imports are made inside the functions, to keep them out of `import torch_ops`.
 """
 
 import operator
-import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeAlias
 
 import torch
@@ -15,12 +15,13 @@ from torch._prims_common import (
 )
 from torch.fx import Node
 
+Condition: TypeAlias = bool | torch.SymBool
 Operator: TypeAlias = torch._ops.OpOverload
 
 RELEASE = tuple(map(int, torch.__version__.split(".")[:2]))
 
-INDUCTOR = "torch._inductor.lowering"
-INDUCTOR_PASSES = "torch._inductor.fx_passes.joint_graph", "torch._inductor.fx_passes.post_grad"
+# Inductor imports this module before it compiles anything, and this imports all of its passes.
+INDUCTOR = "torch._inductor.compile_fx"
 DTENSOR = "torch.distributed.tensor"
 
 InverseTransform: TypeAlias = torch.distributions.transforms._InverseTransform
@@ -30,12 +31,17 @@ is_contiguous = is_contiguous_for_memory_format_or_false
 is_dense = is_non_overlapping_and_dense_or_false
 
 
-def require(condition: Any, message: Callable[[], str]) -> None:
-    """Raise RuntimeError unless the condition holds; at run time, if it depends on data."""
+def schema_of(op: Operator) -> torch.FunctionSchema:
+    """The operator's arguments and results, and whether it writes to an argument."""
+    return op._schema
+
+
+def require(condition: Condition, message: Callable[[], str]) -> None:
+    """Raise RuntimeError unless the condition holds. If it depends on data, check at run time."""
     torch._check(condition, message)
 
 
-def known(condition: Any) -> bool:
+def known(condition: Condition) -> bool:
     """Whether the condition holds. One that depends on data counts as false."""
     if isinstance(condition, bool):
         return condition
@@ -44,7 +50,7 @@ def known(condition: Any) -> bool:
     return guard_or_false(condition)
 
 
-def always(condition: Any) -> bool:
+def always(condition: Condition) -> bool:
     """Whether the condition holds for all sizes. Unlike `known`, it never causes a recompile."""
     from torch.fx.experimental.symbolic_shapes import statically_known_true
 
@@ -52,13 +58,18 @@ def always(condition: Any) -> bool:
 
 
 def is_exporting() -> bool:
-    """In 2.11, Dynamo takes `torch.compiler.is_exporting()` to be true in every compile."""
+    """Whether torch.export is tracing.
+
+    Before 2.13 this reads the flag itself, because Dynamo in 2.11 takes the public function to be
+    true in every compile.
+    """
     return (
         torch.compiler.is_exporting() if RELEASE >= (2, 13) else torch.compiler._is_exporting_flag
     )
 
 
 def is_fake(tensor: torch.Tensor) -> bool:
+    """Whether the tensor is a tracer's stand-in, which has a device but no values."""
     return isinstance(tensor, torch._subclasses.FakeTensor)
 
 
@@ -68,9 +79,11 @@ def is_transformed(tensor: torch.Tensor) -> bool:
 
 
 def runs_while_tracing(function: Callable[..., None]) -> Callable[..., None]:
-    """`torch.compiler.assume_constant_result`, without its import of Dynamo.
+    """Have Dynamo call the function once, while it traces, and keep it out of the graph.
 
-    Torch 2.11 cannot pass it a module, so before 2.13 compiled code leaves the function out.
+    This is `torch.compiler.assume_constant_result`, without that decorator's slow import of Dynamo.
+    Torch 2.11 cannot pass such a function a module, so
+    before 2.13 compiled code leaves the function out.
     """
     if RELEASE < (2, 13):
         return lambda *args: None if torch.compiler.is_dynamo_compiling() else function(*args)
@@ -79,26 +92,30 @@ def runs_while_tracing(function: Callable[..., None]) -> Callable[..., None]:
 
 
 def assert_on_device(condition: torch.Tensor, message: str) -> None:
+    """Check a bool tensor of one element without waiting for its device."""
     torch._assert_async(condition, message)
 
 
 def inductor_fma(a: torch.Tensor, b: torch.Tensor, c: torch.Tensor) -> torch.Tensor:
+    """a * b + c with one rounding, in code that Inductor compiles."""
     from torch._inductor import inductor_prims
 
     return inductor_prims.fma(a, b, c)
 
 
 def inductor_buffer(x: torch.Tensor) -> torch.Tensor:
-    """x, as a buffer of its own. The scheduler may still fuse that away."""
+    """Have Inductor end an expression at x. It may still fuse the loops on either side."""
     from torch._inductor import inductor_prims
 
     return inductor_prims.force_stride_order(x, x.stride())
 
 
 def add_to_compile_cache_key(digest: str) -> None:
-    """Every key includes each device's custom pass. No graph is on this device, so it never runs.
+    """Make the digest a part of every key of Inductor's cache.
 
-    A setting such as `cache_key_tag` would not do: users assign those, and each thread has its own.
+    Each key includes the identity of every device's custom pass. So this adds an empty pass for a
+    device that does not exist, with the digest as its identity. The setting `cache_key_tag` would
+    not do, because users assign it themselves and each thread has its own value.
     """
     from torch._inductor.codegen.common import custom_backend_passes
     from torch._inductor.custom_graph_pass import CustomGraphModulePass
@@ -113,46 +130,40 @@ def add_to_compile_cache_key(digest: str) -> None:
     custom_backend_passes["torch_ops"] = Digest()
 
 
-def add_inductor_decompositions(table: dict[Operator, Callable[..., Any]]) -> None:
-    """If this raises, no decomposition has been added."""
-    from torch._inductor import decomposition, lowering
-    from torch._inductor.inductor_prims import fma  # noqa: F401  (the decompositions need it)
-
-    for op in table:  # for the calls that a decomposition declines
-        exact_strides = lowering.constrain_to_fake_tensors  # as for any other custom operator
-        lowering.make_fallback(op, exact_strides, warn=False, override_decomp=True)
-    decomposition.fast_random_decomps.cache_clear()
-    decomposition.decompositions.update(table)
-
-
-def add_inductor_rewrite(
-    module: str, op: Operator, condition: Callable[[Node], bool], replacement: Callable[..., Any]
+def add_joint_rewrite(
+    op: Operator, condition: Callable[[Node], bool], replacement: Callable[..., Any]
 ) -> None:
-    """Have one of INDUCTOR_PASSES trace the replacement in place of a call."""
+    """Have Inductor replace the calls that meet the condition, before it splits off backward."""
+    from torch._inductor.fx_passes import joint_graph
+
+    _add_rewrite(joint_graph.pass_patterns[0], op, condition, replacement)
+
+
+def add_final_rewrite(
+    op: Operator, condition: Callable[[Node], bool], replacement: Callable[..., Any]
+) -> None:
+    """Have Inductor replace the calls that meet the condition, after it has split off backward."""
+    from torch._inductor.fx_passes import post_grad
+
+    _add_rewrite(post_grad.pass_patterns[0], op, condition, replacement)
+
+
+def _add_rewrite(
+    patterns: Any, op: Operator, condition: Callable[[Node], bool], replacement: Callable[..., Any]
+) -> None:
     from torch._inductor.pattern_matcher import CallFunctionVarArgs, register_graph_pattern
 
     @register_graph_pattern(
         CallFunctionVarArgs(op),
         extra_check=lambda match: condition(match.output_node()),
-        pass_dict=sys.modules[module].pass_patterns[0],
+        pass_dict=patterns,
     )
-    def rewrite(match: Any, *args: Any) -> None:
-        match.replace_by_example(replacement, args, run_functional_passes=False)
-
-
-def add_inductor_in_place_forms(
-    table: dict[Operator, Operator], condition: Callable[[Node], bool]
-) -> None:
-    """Let Inductor call the second of each pair where the first argument may be overwritten."""
-    from torch._inductor import lowering
-    from torch._inductor.fx_passes import reinplace
-
-    for op, in_place in table.items():
-        lowering.make_fallback(in_place, lowering.constrain_to_fake_tensors, warn=False)
-        reinplace.inplaceable_ops[op] = reinplace.InplaceableOp(in_place, 0, condition)
+    def rewrite(match: Any, *args: Any, **kwargs: Any) -> None:
+        match.replace_by_example(partial(replacement, **kwargs), args, run_functional_passes=False)
 
 
 def is_alias(node: Node) -> bool:
+    """Whether the node only views a tensor, or picks one of a call's results."""
     return node.target is operator.getitem or getattr(node.target, "is_view", False)
 
 
@@ -173,7 +184,7 @@ def add_dtensor_handler(op: Operator, handler: Callable[..., Any]) -> None:
 
 
 def local_shard(dtensor: Any) -> torch.Tensor:
-    """The shard itself. The public `to_local` returns a view, with a node in the graph."""
+    """The tensor that holds this rank's shard. The public `to_local` returns only a view of it."""
     return dtensor._local_tensor
 
 
@@ -199,15 +210,15 @@ def add_sharding_rule(op: Operator, rule: Callable[..., Any]) -> None:
             call.get_mesh_from_args(),
             call,
             rule(*arguments),
-            input_index=len(op._schema.returns),
-            inplace_op=op._schema.is_mutable,
+            input_index=len(schema_of(op).returns),
+            inplace_op=schema_of(op).is_mutable,
             **uneven,
         )
 
     propagator = DTensor._op_dispatcher.sharding_propagator
-    keywords = [argument.name for argument in op._schema.arguments if argument.kwarg_only]
+    keywords = [argument.name for argument in schema_of(op).arguments if argument.kwarg_only]
     propagator.register_op_strategy(op, strategy, RuntimeSchemaInfo(1, keywords or None))
-    for index, argument in enumerate(op._schema.arguments):
+    for index, argument in enumerate(schema_of(op).arguments):
         if argument.name == "shape":
             propagator.op_to_shape_and_stride_idx[op] = index
 

@@ -1,4 +1,4 @@
-// All that differs between the supported torch releases.
+// All the C++ that differs between the supported torch releases.
 #pragma once
 
 #include <ATen/core/LegacyTypeDispatch.h>  // the dispatch guards, which 2.16 includes nowhere else
@@ -8,8 +8,9 @@
 
 namespace myops::compat {
 
-// Node is a base for an autograd node. Its release_saved() frees what it holds, if torch would
-// otherwise keep that for as long as a weak reference lives.
+// From torch 2.13 on, autograd nodes are held by intrusive_ptr, which destroys an object only when
+// its last weak reference is gone. So Node calls release_saved() to free the saved tensors as soon
+// as the last strong reference is. Earlier releases use shared_ptr, and need no such call.
 #if TORCH_VERSION_MAJOR > 2 || TORCH_VERSION_MINOR >= 13
 
 struct Node : torch::autograd::Node {

@@ -1,6 +1,6 @@
-// A graph node that also sets forward gradients, as torch's generated operators do. The simpler
-// routes fall short: torch::autograd::Function raises under torch.func, and a backward registered
-// from Python makes torch.func.jvp return zeros.
+// Reverse mode is a graph node, and forward mode sets the results' tangents, as in torch's own
+// operators. The simpler routes fall short: torch::autograd::Function raises under torch.func, and
+// a backward registered from Python makes torch.func.jvp return zeros.
 #include "derivatives.h"
 
 #include <ATen/ops/real.h>
@@ -10,11 +10,12 @@
 #include "compat.h"
 
 namespace myops {
-namespace {
+namespace derivatives_file {
 
 namespace ag = torch::autograd;
 namespace compiled = torch::dynamo::autograd;
 
+// Runs the backward formula. `complex` says which of the arguments are complex.
 Tensors gradients(const Derivatives& derivatives, const Tensors& grads, const Arguments& arguments,
                   Needs needs, Needs complex) {
   Tensors result;
@@ -33,6 +34,7 @@ Tensors gradients(const Derivatives& derivatives, const Tensors& grads, const Ar
   return result;
 }
 
+// The graph node of one call. It saves only the arguments that the wanted gradients read.
 class Backward : public compat::Node {
  public:
   Backward(const Derivatives& derivatives, const Arguments& arguments)
@@ -79,6 +81,7 @@ class Backward : public compat::Node {
 
   void release_saved() override { tensors_.clear(); }
 
+  // Compiled autograd uses what this collects as the key of its cache.
   void compiled_args(compiled::CompiledNodeArgs& args) const override {
     args.collect(name());
     args.collect(tensors_, /*is_output=*/false);
@@ -88,6 +91,7 @@ class Backward : public compat::Node {
     }
   }
 
+  // Compiled autograd calls this in place of apply, to record the backward formula in its graph.
   Tensors apply_with_saved(const Tensors& grads, compiled::SwapSavedVariables& saved) override {
     saved.before(tensors_);
     const Arguments arguments = unpack();
@@ -149,6 +153,7 @@ class Backward : public compat::Node {
   Needs complex_;
 };
 
+// Forward mode: gives the results their tangents, if any argument has one.
 void set_tangents(const Derivatives& derivatives, Arguments arguments, const Tensors& results) {
   Tensors tangents(arguments.size());
   for (size_t i = 0; i < arguments.size(); ++i) {
@@ -172,6 +177,7 @@ void set_tangents(const Derivatives& derivatives, Arguments arguments, const Ten
   }
 }
 
+// Runs the operator's kernel, with autograd turned off for whatever that calls.
 void redispatch(const c10::OperatorHandle& op, c10::DispatchKeySet keys, c10::Stack* stack) {
   const at::AutoDispatchBelowADInplaceOrView guard;
   op.redispatchBoxed(keys & c10::after_ADInplaceOrView_keyset, stack);
@@ -223,15 +229,17 @@ void bump_version(const c10::OperatorHandle& op, c10::DispatchKeySet keys, c10::
   }
 }
 
-}  // namespace
+}  // namespace derivatives_file
 
 torch::CppFunction differentiable(Derivatives derivatives) {
+  using namespace derivatives_file;
   return torch::dispatch(c10::DispatchKey::Autograd,
                          torch::CppFunction::makeFromBoxedFunctor(
                              std::make_unique<Differentiable>(std::move(derivatives))));
 }
 
 torch::CppFunction bumps_version() {
+  using namespace derivatives_file;
   return torch::dispatch(c10::DispatchKey::ADInplaceOrView,
                          torch::CppFunction::makeFromBoxedFunction<bump_version>());
 }

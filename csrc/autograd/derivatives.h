@@ -15,8 +15,9 @@ using Arguments = std::vector<c10::IValue>;
 constexpr size_t kMaxArguments = 32;  // checked at the first call that needs a derivative
 using Needs = std::bitset<kMaxArguments>;
 
-// Everything is indexed by position in the schema, and an undefined tensor stands for zeros. The
-// formulas must be made of differentiable operators; that is what gives the higher orders.
+// An operator's derivative formulas. Every list is indexed by position in the schema, and an
+// undefined tensor stands for zeros. The formulas must be made of differentiable operators, because
+// autograd gets the higher orders by differentiating them.
 struct Derivatives {
   // The name of the graph node.
   std::string name;
@@ -25,40 +26,42 @@ struct Derivatives {
   // backward finds None in place of the others.
   std::vector<std::vector<int>> reads;
 
-  // The arguments' gradients. Each may keep the broadcast shape and the promoted dtype.
+  // Computes the arguments' gradients. Each may have the broadcast shape and the promoted dtype,
+  // because autograd sums and casts it to match its argument.
   std::function<Tensors(const Tensors& grads, const Arguments&, Needs)> backward;
 
-  // The results' tangents. Each need only broadcast to its result.
+  // Computes the results' tangents. Each need only broadcast to its result.
   std::function<Tensors(const Tensors& tangents, const Arguments&)> jvp;
 
-  // If set, an argument that needs a gradient but was not saved may come as a tensor of its shape
-  // and dtype, whose values mean nothing. With that, backward can sum and round on the way.
+  // If this is set, backward receives a stand-in for each argument that needs a gradient but was
+  // not saved: a tensor with the argument's shape and dtype, whose values mean nothing. A fused
+  // backward can then write each gradient at its final shape and dtype, with no larger temporary.
   bool takes_stand_ins = false;
 };
 
-// The Autograd kernel of a functional operator. `reads` may cover only the leading arguments, or
-// none. A call that needs a derivative by a later one runs `<name>_expanded`, which the Python
-// package defines in differentiable operators.
+// Makes the Autograd kernel of a functional operator.
+//
+// The formulas cover the arguments that have an entry in `reads`. A call that needs a derivative by
+// any later argument runs the operator `<name>_expanded` instead. That is the same arithmetic in
+// differentiable operators, which `register_expansion` defines in Python. The backward operators
+// pass no formulas at all, so every derivative of second or higher order comes from an expansion.
 torch::CppFunction differentiable(Derivatives derivatives = {});
 
-// The ADInplaceOrView kernel of an operator that writes to its first argument.
+// Makes the ADInplaceOrView kernel of an operator that writes to its first argument. It raises that
+// tensor's version, by which autograd notices that a saved tensor has been overwritten.
 torch::CppFunction bumps_version();
 
 // Whether either mode of autograd follows this tensor now.
 bool needs_derivative(const at::Tensor& tensor);
 
-// The argument as a tensor; undefined for None.
+// Returns the argument if it is a tensor, and otherwise an undefined tensor.
 inline at::Tensor tensor_or_undefined(const c10::IValue& argument) {
   return argument.isTensor() ? argument.toTensor() : at::Tensor();
 }
 
-// a + b and a * b, where an undefined tensor stands for zeros.
+// a + b, where an undefined tensor stands for zeros.
 inline at::Tensor plus(const at::Tensor& a, const at::Tensor& b) {
   return !a.defined() ? b : !b.defined() ? a : a.add(b);
-}
-
-inline at::Tensor times(const at::Tensor& a, const at::Tensor& b) {
-  return a.defined() && b.defined() ? a.mul(b) : at::Tensor();
 }
 
 }  // namespace myops

@@ -5,31 +5,31 @@
 
 namespace myops {
 
-// Stands for `name(grad, <the operator's arguments>, bool[count] output_mask)`, which returns the
-// gradients of the first `count` arguments. The first argument has the result's shape.
+// Describes the operator `name(grad, <the forward operator's arguments>, bool[count] output_mask)`,
+// which returns the gradients of the first `count` arguments. The first of those must have the
+// result's shape.
 //
-// Its calls go through the dispatcher, so they are differentiable.
+// That operator is called through the dispatcher, so its own derivatives supply the higher orders.
 class FusedBackward {
  public:
   constexpr FusedBackward(const char* name, size_t count) : name_(name), count_(count) {}
 
-  Tensors operator()(const at::Tensor& grad, const Arguments& arguments, Needs needs) const;
-
-  // The derivative by argument `index` at each element, times `vector`.
-  at::Tensor partial(size_t index, Arguments arguments, const at::Tensor& vector) const;
-
-  // The Jacobian times one vector for each argument.
-  at::Tensor directional(const Arguments& arguments, at::TensorList vectors) const;
-
-  // Those of the operator itself, which has `arity` arguments.
+  // Both modes of autograd for the forward operator, which has `arity` arguments. `node` is the
+  // name that its grad_fn shows.
   Derivatives derivatives(const char* node, int arity) const;
 
+  // Calls the backward operator.
+  Tensors operator()(const at::Tensor& grad, const Arguments& arguments, Needs needs) const;
+
  private:
+  // The derivative by argument `index` at each element, times `tangent`.
+  at::Tensor partial(size_t index, Arguments arguments, const at::Tensor& tangent) const;
+
+  // The result's tangent, which is the sum of `partial` over the arguments that have a tangent.
+  at::Tensor jvp(const Tensors& tangents, const Arguments& arguments) const;
+
   const char* name_;
   size_t count_;
 };
-
-// The tensor in the floating dtype in which an operator on `self` computes.
-at::Tensor at_compute_dtype(const at::Tensor& tensor, const at::Tensor& self);
 
 }  // namespace myops

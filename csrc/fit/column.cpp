@@ -111,9 +111,9 @@ Probe ColumnFit::centered(double lambda, double center) const {
 // Where the logarithms lie, if their mean in the terms of the present probe is c.
 Logs ColumnFit::logs_around(double c) const {
   const double typical = std::clamp(probe_.input_at(c), facts_.low, facts_.high);
-  const double mean = is_two_sided()          ? c
+  const double mean = is_two_sided()      ? c
                       : facts_.shift == 1 ? std::log1p(typical)
-                                              : std::log(typical + facts_.shift);
+                                          : std::log(typical + facts_.shift);
   return {typical, mean, c - probe_.log_at(facts_.low), probe_.log_at(facts_.high) - c};
 }
 
@@ -198,7 +198,8 @@ void ColumnFit::settle_on(double lambda) {
   if (options_.standardize) {
     if (options_.limit != Limit::None && !result_.is_constant) {
       const bool is_flag_like = options_.limit == Limit::KeepAmounts && bimodality_ > 0.98;
-      lambda = StandardizedLimit(logs_, is_two_sided(), facts_.precision, is_flag_like).apply(lambda);
+      lambda =
+          StandardizedLimit(logs_, is_two_sided(), facts_.precision, is_flag_like).apply(lambda);
     }
   } else if (!result_.is_constant) {
     const BareLimit limit(logs_, is_two_sided(), facts_.precision, is_two_valued_);
@@ -239,8 +240,8 @@ void ColumnFit::scale_box_cox() {
 void ColumnFit::scale_yeo_johnson() {
   const double side = logs_.typical < 0 ? -1 : 1, lambda = unmirrored(result_.lambda1);
   if (is_two_sided()) {
-    const double exponent = side > 0 ? lambda * (logs_.mean + logs_.above)
-                                     : (lambda - 2) * (logs_.mean - logs_.below);
+    const double exponent =
+        side > 0 ? lambda * (logs_.mean + logs_.above) : (lambda - 2) * (logs_.mean - logs_.below);
     if (exponent < kGreatestPlainExponent) {
       return;
     }

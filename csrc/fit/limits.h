@@ -31,7 +31,10 @@ class StandardizedLimit {
  public:
   // `is_flag_like` says that the lambda would pile nearly all the outputs at the two ends.
   StandardizedLimit(const Logs& logs, bool is_two_sided, Precision precision, bool is_flag_like)
-      : logs_(logs), is_two_sided_(is_two_sided), precision_(precision), is_flag_like_(is_flag_like) {}
+      : logs_(logs),
+        is_two_sided_(is_two_sided),
+        precision_(precision),
+        is_flag_like_(is_flag_like) {}
 
   double apply(double lambda) const {
     // A greater lambda steepens the upper end, and a lesser one the lower end.

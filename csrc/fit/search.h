@@ -61,7 +61,8 @@ class Search {
     const double least_step = tolerance * std::max(std::abs(lambda_), unit_);
     const bool has_converged = std::abs(step) <= std::max(least_step, noise);
     double next = lambda_ + step;
-    const bool is_sound = bracket_.low < next && next < bracket_.high && std::abs(step) < last_step_;
+    const bool is_sound =
+        bracket_.low < next && next < bracket_.high && std::abs(step) < last_step_;
     last_step_ = is_sound ? std::abs(step) : INFINITY;
     if (!is_sound && !has_converged) {
       next = middle_of_bracket();

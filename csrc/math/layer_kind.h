@@ -1,5 +1,5 @@
-// The choices that a layer's operators take as integers. The Python enums of these names have the same
-// numbers, and exported programs store them.
+// The choices that a layer's operators take as integers. The Python enums of these names have the
+// same numbers, and exported programs store them.
 #pragma once
 
 namespace myops {

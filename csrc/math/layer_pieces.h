@@ -112,7 +112,7 @@ Middle<N> yeo_johnson_middle(const LayerState<N>& s) {
   N gain = side / s.std, level = -s.mean / s.std;
   Piece<N> near = {0, side * s.scale, abs(s.lambda2), power, gain, level};
 
-  N anchor = where(s.offset == 0, s.scale - 1, abs(s.offset));  // its distance from 0
+  N anchor = where(s.offset == 0, s.scale - 1, abs(s.offset));            // its distance from 0
   N shrinkage = inv_box_cox(-power * log_of_1_plus(anchor), N(0), N(0));  // t0^-power
   N zero_level = level - gain * box_cox(anchor, -power, N(1));
   Piece<N> far = {-s.offset, -side, 1, other_power, -gain * shrinkage, zero_level};

@@ -10,8 +10,8 @@
 namespace myops {
 
 // log2(self + shift) = exponent + fraction, with an integer exponent and |fraction| < 0.6. The sum
-// t = self + shift is taken exactly where it is near the shift, so a narrow column keeps its digits.
-// If t is not positive and normal, then |exponent| is 120 or more.
+// t = self + shift is taken exactly where it is near the shift, so a narrow column keeps its
+// digits. If t is not positive and normal, then |exponent| is 120 or more.
 template <class V>
 struct QuickLog {
   using T = typename V::Scalar;

@@ -1,15 +1,28 @@
-// box_cox, inv_box_cox, and batch_box_cox, which is Caffe2's signature for the first.
-#include "box_cox.h"
-
+// The operators box_cox and inv_box_cox, and batch_box_cox, which is box_cox with Caffe2's
+// signature.
+#include "autograd/fused_backward.h"
 #include "cpu/kernels/parameters.h"
+#include "curve.h"
 
 namespace myops {
-namespace {
+namespace box_cox_file {
 
-constinit const CurveKernels kForward = {"box_cox", "_box_cox_backward"};
-constinit const CurveKernels kInverse = {"inv_box_cox", "_inv_box_cox_backward"};
+using OptionalTensor = std::optional<Tensor>;
 
-// Returns the result's dtype.
+constinit const CurveKernels kForward = {
+    .name = "box_cox",
+    .backward_name = "_box_cox_backward",
+    .forward = KernelRef("box_cox"),
+    .backward = KernelRef("box_cox_backward"),
+};
+constinit const CurveKernels kInverse = {
+    .name = "inv_box_cox",
+    .backward_name = "_inv_box_cox_backward",
+    .forward = KernelRef("inv_box_cox"),
+    .backward = KernelRef("inv_box_cox_backward"),
+};
+
+// Checks the arguments of either direction, and returns the result's dtype.
 ScalarType check(std::string_view op, const Tensor& self, const Tensor& lambda1,
                  const OptionalTensor& lambda2, std::optional<double> eps) {
   const ScalarType dtype =
@@ -53,17 +66,18 @@ std::tuple<Tensor, Tensor, Tensor> backward_cpu(const Tensor& grad, const Tensor
 }
 
 template <const CurveKernels& K>
-void define_direction(torch::Library& m, Derivatives first_order, Derivatives second_order) {
+void define_direction(torch::Library& m, const char* node) {
+  const FusedBackward fused(K.backward_name, /*count=*/3);
   define(m, K.name,
          "(Tensor self, Tensor lambda1, Tensor? lambda2=None, *, float? eps=1e-6) -> Tensor");
   m.impl(K.name, on_cpu(TORCH_FN(forward_cpu<K>)));
-  m.impl(K.name, differentiable(std::move(first_order)));
+  m.impl(K.name, differentiable(fused.derivatives(node, /*arity=*/4)));
 
   define(m, K.backward_name,
          "(Tensor grad, Tensor self, Tensor lambda1, Tensor? lambda2, float? eps, "
          "bool[3] output_mask) -> (Tensor, Tensor, Tensor)");
   m.impl(K.backward_name, on_cpu(TORCH_FN(backward_cpu<K>)));
-  m.impl(K.backward_name, differentiable(std::move(second_order)));
+  m.impl(K.backward_name, differentiable());
 }
 
 Tensor batch_box_cox(const Tensor& data, const Tensor& lambda1, const Tensor& lambda2) {
@@ -78,30 +92,19 @@ Tensor batch_box_cox(const Tensor& data, const Tensor& lambda1, const Tensor& la
                     brief(row));
     return lambda.reshape_symint(row);
   };
-  return box_cox(data, as_row("lambda1", lambda1), as_row("lambda2", lambda2), 1e-6);
+  static const auto box_cox = find_op<decltype(forward_cpu<kForward>)>("box_cox");
+  return box_cox.call(data, as_row("lambda1", lambda1), as_row("lambda2", lambda2), 1e-6);
 }
 
-}  // namespace
-
-Tensor box_cox(const Tensor& self, const Tensor& lambda1, const OptionalTensor& lambda2,
-               std::optional<double> eps) {
-  static const auto op = find_op<decltype(box_cox)>("box_cox");
-  return op.call(self, lambda1, lambda2, eps);
-}
-
-Tensor inv_box_cox(const Tensor& self, const Tensor& lambda1, const OptionalTensor& lambda2,
-                   std::optional<double> eps) {
-  static const auto op = find_op<decltype(inv_box_cox)>("inv_box_cox");
-  return op.call(self, lambda1, lambda2, eps);
-}
+}  // namespace box_cox_file
 
 void define_box_cox(torch::Library& m) {
-  define_direction<kForward>(m, kBoxCoxBackward.derivatives("BoxCoxBackward", 4),
-                             box_cox_second_order());
-  define_direction<kInverse>(m, kInvBoxCoxBackward.derivatives("InvBoxCoxBackward", 4),
-                             inv_box_cox_second_order());
+  using namespace box_cox_file;
+  define_direction<kForward>(m, "BoxCoxBackward");
+  define_direction<kInverse>(m, "InvBoxCoxBackward");
 
-  // As a composite it inherits box_cox's kernel, fake, derivatives and vmap rule.
+  // batch_box_cox only reshapes its lambdas and calls box_cox. Registered as a composite, it needs
+  // no kernel, fake, derivatives or vmap rule of its own.
   m.def("batch_box_cox(Tensor data, Tensor lambda1, Tensor lambda2) -> Tensor",
         {at::Tag::pt2_compliant_tag});
   m.impl("batch_box_cox", c10::DispatchKey::CompositeImplicitAutograd, TORCH_FN(batch_box_cox));

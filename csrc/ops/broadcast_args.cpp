@@ -1,9 +1,10 @@
+// The operator broadcast_args, which gives the shape to which two shapes broadcast.
 #include <ATen/ops/tensor.h>
 
 #include "shape_tensor.h"
 
 namespace myops {
-namespace {
+namespace broadcast_args_file {
 
 Tensor broadcast_args_cpu(const Tensor& shape1, const Tensor& shape2) {
   const at::DimVector sizes1 = read_shape("broadcast_args", "shape1", shape1);
@@ -20,10 +21,11 @@ Tensor broadcast_args_cpu(const Tensor& shape1, const Tensor& shape2) {
   return at::tensor(at::IntArrayRef(*shape), shape1.options());
 }
 
-}  // namespace
+}  // namespace broadcast_args_file
 
 void define_broadcast_args(torch::Library& m) {
-  // It reads its tensors on the host, which a CUDA graph cannot record.
+  using namespace broadcast_args_file;
+  // The operator reads its tensors on the host, which a CUDA graph cannot record.
   define(m, "broadcast_args", "(Tensor shape1, Tensor shape2) -> Tensor",
          {at::Tag::cudagraph_unsafe});
   m.impl("broadcast_args", on_cpu(TORCH_FN(broadcast_args_cpu)));

@@ -1,3 +1,4 @@
+// The operator broadcast_to, which copies a tensor to a larger shape.
 #include <ATen/EmptyTensor.h>
 #include <c10/util/safe_numerics.h>
 
@@ -5,12 +6,12 @@
 #include "shape_tensor.h"
 
 namespace myops {
-namespace {
+namespace broadcast_to_file {
 
 const KernelRef kKernel("broadcast_to");
 
 Tensor allocate(at::IntArrayRef shape, ScalarType dtype) {
-  // A size of 0 counts as 1 here, since the strides must fit as well.
+  // An empty tensor has no bytes, but its strides could still overflow, so a size of 0 counts as 1.
   int64_t bytes = c10::elementSize(dtype);
   for (const int64_t size : shape) {
     TORCH_CHECK(!c10::mul_overflows(bytes, std::max<int64_t>(size, 1), &bytes),
@@ -50,12 +51,14 @@ Tensor broadcast_to_tensor_cpu(const Tensor& self, const Tensor& shape) {
   return broadcast_to_cpu(self, sizes);
 }
 
-// torch.jit.trace cannot record a list of sizes for an operator that is not torch's.
+// torch.jit.trace cannot record a list of sizes for an operator that is not torch's own, so it
+// is given the same result in torch's operators.
 Tensor broadcast_to_traced(const Tensor& self, at::IntArrayRef shape) {
   return self.expand(shape).clone(at::MemoryFormat::Contiguous);
 }
 
-// The plumbing sums a gradient and expands a tangent, which is all there is to do.
+// Both formulas are the identity, because autograd sums any gradient to its argument's shape, and
+// `differentiable` expands any tangent to the result's shape.
 Derivatives derivatives() {
   return {
       .name = "BroadcastToBackward",
@@ -65,10 +68,13 @@ Derivatives derivatives() {
   };
 }
 
-}  // namespace
+}  // namespace broadcast_to_file
 
 void define_broadcast_to(torch::Library& m) {
-  // Python tries overloads in this order, and SymInt[] would swallow a shape tensor.
+  using namespace broadcast_to_file;
+  // torch.ops tries overloads in the order of their definition. The tensor form comes first,
+  // because
+  // SymInt[] would also accept a tensor, and a trace would then hold its values as constants.
   define(m, "broadcast_to.Tensor", "(Tensor self, Tensor shape) -> Tensor",
          {at::Tag::dynamic_output_shape, at::Tag::cudagraph_unsafe});
   define(m, "broadcast_to", "(Tensor self, SymInt[] shape) -> Tensor");

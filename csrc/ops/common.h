@@ -1,4 +1,5 @@
-// What every operator's file uses. The checks' messages are repeated, word for word, by the fakes.
+// What every operator's file uses. The Python fakes repeat the messages of these checks word for
+// word, so that a bad argument gives the same error in eager mode and while tracing.
 #pragma once
 
 #include <ATen/ExpandUtils.h>
@@ -18,12 +19,14 @@ torch::CppFunction on_cpu(F&& kernel) {
   return torch::dispatch(c10::DispatchKey::CPU, std::forward<F>(kernel));
 }
 
+// Declares an operator's schema, and marks the operator as one that torch.compile supports.
 inline void define(torch::Library& m, const char* name, const std::string& signature,
                    std::vector<at::Tag> tags = {}) {
   tags.push_back(at::Tag::pt2_compliant_tag);
   m.def((name + signature).c_str(), std::as_const(tags));
 }
 
+// A handle by which to call one of our operators through the dispatcher, and so through autograd.
 template <class Signature>
 c10::TypedOperatorHandle<Signature> find_op(const std::string& name, const char* overload = "") {
   return c10::Dispatcher::singleton()
@@ -33,12 +36,12 @@ c10::TypedOperatorHandle<Signature> find_op(const std::string& name, const char*
 
 // The dtype as Python spells it.
 inline std::string name_of(ScalarType dtype) {
-  // None, passed for a tensor, arrives as an undefined one.
+  // Where Python passes None for a tensor, an undefined tensor arrives here.
   return dtype == ScalarType::Undefined ? "None"
                                         : c10::str("torch.", c10::getDtypeNames(dtype).first);
 }
 
-// A shape for a message. A long one loses its middle.
+// Formats a shape for an error message. Of a long shape, only the first and last sizes are shown.
 template <class T>
 std::string brief(at::ArrayRef<T> sizes) {
   constexpr size_t kEnds = 6;

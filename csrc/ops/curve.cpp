@@ -7,7 +7,7 @@
 #include "cpu/launch/memory.h"
 
 namespace myops {
-namespace {
+namespace curve_file {
 
 template <class Allocate>
 Tensor empty_gradient(std::string_view op, const Tensor& argument, bool wanted, Allocate allocate) {
@@ -21,7 +21,7 @@ Tensor empty_gradient(std::string_view op, const Tensor& argument, bool wanted, 
   return gradient;
 }
 
-}  // namespace
+}  // namespace curve_file
 
 void check_real(std::string_view op, const char* name, const Tensor& tensor) {
   check_rank(op, name, tensor.dim());
@@ -40,10 +40,12 @@ ScalarType check_curve(std::string_view op, const Tensor& self,
 }
 
 Tensor empty_self_gradient(std::string_view op, const Tensor& self, bool wanted) {
+  using namespace curve_file;
   return empty_gradient(op, self, wanted, [&] { return at::empty_like(self); });
 }
 
 Tensor empty_parameter_gradient(std::string_view op, const Tensor& parameter, bool wanted) {
+  using namespace curve_file;
   return empty_gradient(op, parameter, wanted, [&] {
     return at::detail::empty_cpu(parameter.sizes(), parameter.scalar_type());
   });

@@ -6,19 +6,15 @@
 
 namespace myops {
 
-// A curve's two operators, `name` and `_name_backward`. Their kernels are named without the
-// leading underscore.
+// The names of a curve's operator and of its backward operator, and the kernel that each runs.
 struct CurveKernels {
-  constexpr CurveKernels(const char* name, const char* backward_name)
-      : name(name),
-        backward_name(backward_name),
-        forward(name + (*name == '_')),
-        backward(backward_name + 1) {}
-
-  const char *name, *backward_name;
-  KernelRef forward, backward;
+  const char* name;
+  const char* backward_name;
+  KernelRef forward;
+  KernelRef backward;
 };
 
+// A tensor argument, with the name by which an error message calls it.
 struct Parameter {
   const char* name;
   const Tensor& tensor;
@@ -26,10 +22,12 @@ struct Parameter {
 
 void check_real(std::string_view op, const char* name, const Tensor& tensor);
 
-// Checks the tensors, and returns the result's dtype.
+// Checks that every tensor is real and that each parameter broadcasts to self. Returns the result's
+// dtype, which is that of self, or the default dtype if self holds integers.
 ScalarType check_curve(std::string_view op, const Tensor& self, at::ArrayRef<Parameter> parameters);
 
-// Integers that float32 would round are read in float64, so that a shift meets them whole.
+// The task that runs a curve's kernel for a result of `dtype`. Integers of 32 bits or more, such as
+// timestamps, are computed in float64, because float32 would round them before they are shifted.
 inline Task curve_task(const KernelRef& kernel, const Tensor& self, ScalarType dtype,
                        const void* parameters = nullptr) {
   const bool is_wide_integer = !self.is_floating_point() && self.itemsize() >= 4;
@@ -37,7 +35,8 @@ inline Task curve_task(const KernelRef& kernel, const Tensor& self, ScalarType d
           parameters};
 }
 
-// An empty gradient of self or of a parameter, or nothing if it is not wanted.
+// These allocate a gradient, or return an undefined tensor if it is not wanted. The gradient of
+// self has the layout of self, and that of a parameter is contiguous.
 Tensor empty_self_gradient(std::string_view op, const Tensor& self, bool wanted);
 Tensor empty_parameter_gradient(std::string_view op, const Tensor& parameter, bool wanted);
 

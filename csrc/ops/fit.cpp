@@ -8,7 +8,7 @@
 #include "fit/column.h"
 
 namespace myops {
-namespace {
+namespace fit_file {
 
 using fit::ColumnFit;
 static_assert(std::is_trivially_copyable_v<ColumnFit>);
@@ -22,9 +22,9 @@ template <class Record>
 constexpr int64_t kDoublesIn = sizeof(Record) / sizeof(double);
 
 void check_doubles(const char* name, const Tensor& tensor, int64_t rows, int64_t columns) {
-  TORCH_CHECK(tensor.scalar_type() == at::kDouble &&
-                  tensor.sizes() == at::IntArrayRef({rows, columns}),
-              "fit: ", name, " must be float64 of shape [", rows, ", ", columns, "]");
+  TORCH_CHECK(
+      tensor.scalar_type() == at::kDouble && tensor.sizes() == at::IntArrayRef({rows, columns}),
+      "fit: ", name, " must be float64 of shape [", rows, ", ", columns, "]");
 }
 
 // A record of doubles, from one column of a tensor that has a row for each member.
@@ -57,13 +57,14 @@ Tensor fit_start(const Tensor& facts, const std::optional<Tensor>& pilot, int64_
                  double tolerance) {
   const int64_t width = facts.size(-1);
   check_doubles("facts", facts, kDoublesIn<fit::Facts>, width);
-  TORCH_CHECK(!pilot || std::ssize(columns_of(*pilot)) == width, "fit: the pilot has other columns");
+  TORCH_CHECK(!pilot || std::ssize(columns_of(*pilot)) == width,
+              "fit: the pilot has other columns");
   const fit::Options options = {Kind(kind),        chooses_shift, standardize,
                                 fit::Limit(limit), is_double,     tolerance};
   const Tensor fits = at::detail::empty_cpu({width, sizeof(ColumnFit)}, at::kByte);
   const auto table = facts.accessor<double, 2>();
   const ColumnFit* pilots = pilot ? columns_of(*pilot).data() : nullptr;
-  for (int64_t i = 0; ColumnFit & column : columns_of(fits)) {
+  for (int64_t i = 0; ColumnFit& column : columns_of(fits)) {
     std::construct_at(&column, options, read_column<fit::Facts>(table, i),
                       pilots ? pilots + i : nullptr);
     ++i;
@@ -132,9 +133,10 @@ Tensor fit_results(const Tensor& fits) {
   return results;
 }
 
-}  // namespace
+}  // namespace fit_file
 
 void define_fit(torch::Library& m) {
+  using namespace fit_file;
   m.def(
       "_fit_start(Tensor facts, Tensor? pilot, int kind, bool chooses_shift, bool standardize, "
       "int limit, bool is_double, float tolerance) -> Tensor");

@@ -16,7 +16,7 @@
 #include "overlap.h"
 
 namespace myops {
-namespace {
+namespace foreach_lerp_file {
 
 const KernelRef kStochasticKernel("stochastic_lerp");
 
@@ -272,9 +272,10 @@ void add_functional_form(torch::Library& m, const char* name, F functional) {
   m.impl(name, c10::DispatchKey::Tracer, functional);
 }
 
-}  // namespace
+}  // namespace foreach_lerp_file
 
 void define_foreach_lerp(torch::Library& m) {
+  using namespace foreach_lerp_file;
   constexpr auto kUpdate = &Pairs::update_on_cpu;
   constexpr auto kFunctional = &Pairs::compute_then_copy;
   constexpr char kTensors[] = "Tensor[] weight, Tensor? seed";

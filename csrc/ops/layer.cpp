@@ -12,7 +12,7 @@
 #include "curve.h"
 
 namespace myops {
-namespace {
+namespace layer_file {
 
 const KernelRef kTableKernel("layer_table");
 const KernelRef kLayerKernel("layer");
@@ -170,9 +170,10 @@ void layer_backward_cpu(const c10::OperatorHandle& op, c10::Stack* stack) {
   torch::jit::push(*stack, gradients[0], gradients[1]);
 }
 
-}  // namespace
+}  // namespace layer_file
 
 void define_layer(torch::Library& m) {
+  using namespace layer_file;
   using torch::CppFunction;
   const FusedBackward fused("_layer_backward", 2);
   define(m, "_layer", c10::str("(", kLayerArguments, ") -> Tensor"));

@@ -3,7 +3,7 @@
 #include <ATen/native/TypeProperties.h>
 
 namespace myops {
-namespace {
+namespace lerp_file {
 
 bool is_float_or_complex(ScalarType dtype) {
   return is_float(dtype) || dtype == at::kComplexFloat || dtype == at::kComplexDouble;
@@ -25,10 +25,11 @@ Tensor lerp_cpu(const Tensor& self, const Tensor& end, const W& given) {
   return std::move(plan).result();
 }
 
-}  // namespace
+}  // namespace lerp_file
 
 ScalarType lerp_dtype(std::string_view op, const Tensor& self, const Tensor& end,
                       const Weight& weight) {
+  using namespace lerp_file;
   check_rank(op, "self", self.dim());
   check_rank(op, "end", end.dim());
   check_rank(op, "weight", weight.tensor() ? weight.tensor()->dim() : 0);
@@ -59,16 +60,19 @@ ScalarType lerp_dtype(std::string_view op, const Tensor& self, const Tensor& end
 }
 
 Tensor lerp(const Tensor& self, const Tensor& end, const Tensor& weight) {
+  using namespace lerp_file;
   static const auto op = find_op<decltype(lerp_cpu<Tensor>)>("lerp");
   return op.call(self, end, weight);
 }
 
 Tensor lerp(const Tensor& self, const Tensor& end, const at::Scalar& weight) {
+  using namespace lerp_file;
   static const auto op = find_op<decltype(lerp_cpu<at::Scalar>)>("lerp", "Scalar");
   return op.call(self, end, weight);
 }
 
 void define_lerp(torch::Library& m) {
+  using namespace lerp_file;
   // Python tries the overloads in this order. The tensor form comes first, because a Scalar also
   // accepts a 0-dim tensor, and would drop its gradient.
   define(m, "lerp", "(Tensor self, Tensor end, Tensor weight) -> Tensor");

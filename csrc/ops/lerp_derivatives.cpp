@@ -7,7 +7,7 @@
 #include "lerp.h"
 
 namespace myops {
-namespace {
+namespace lerp_derivatives_file {
 
 const KernelRef kBackwardKernel("lerp_backward");
 constexpr FusedBackward kFused("_lerp_backward", 3);
@@ -110,9 +110,10 @@ std::tuple<Tensor, Tensor, Tensor> lerp_backward_cpu(const Tensor& grad, const T
   return {gradients[0], gradients[1], gradients[2]};
 }
 
-}  // namespace
+}  // namespace lerp_derivatives_file
 
 Derivatives lerp_derivatives() {
+  using namespace lerp_derivatives_file;
   return {"MyopsLerpBackward",
           {{kWeight}, {kWeight}, {kSelf, kEnd}},
           backward,
@@ -121,6 +122,7 @@ Derivatives lerp_derivatives() {
 }
 
 void define_lerp_derivatives(torch::Library& m) {
+  using namespace lerp_derivatives_file;
   define(m, "_lerp_backward",
          "(Tensor grad, Tensor self, Tensor end, Tensor weight, bool[3] output_mask) -> "
          "(Tensor, Tensor, Tensor)");

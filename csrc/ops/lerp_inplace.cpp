@@ -4,7 +4,7 @@
 #include "overlap.h"
 
 namespace myops {
-namespace {
+namespace lerp_inplace_file {
 
 template <class W>
 Tensor& lerp_inplace_cpu(Tensor& self, const Tensor& end, const W& given) {
@@ -54,7 +54,7 @@ void define_overload(torch::Library& m, const char* name, const char* weight) {
   m.impl(name, bumps_version());
 }
 
-}  // namespace
+}  // namespace lerp_inplace_file
 
 ScalarType check_update(std::string_view op, const Tensor& self, const Tensor& end,
                         const Weight& weight) {
@@ -73,6 +73,7 @@ ScalarType check_update(std::string_view op, const Tensor& self, const Tensor& e
 }
 
 void define_lerp_inplace(torch::Library& m) {
+  using namespace lerp_inplace_file;
   define_overload<Tensor>(m, "lerp_", "Tensor");
   define_overload<at::Scalar>(m, "lerp_.Scalar", "Scalar");
 }

@@ -1,11 +1,15 @@
-// The namespace `myops`, and all that this library puts into it.
+// Registers every operator of this library in torch's namespace `myops`.
+//
+// The files of this folder are compiled as one unit, in which they would share one anonymous
+// namespace. So each file keeps its local names in a namespace of its own, `<name>_file`.
+#include <ATen/core/dispatch/Dispatcher.h>
 #include <torch/library.h>
 
 #include "cpu/launch/kernel_library.h"
 
 namespace myops {
 
-// Each is in the file of its name.
+// Each function is defined in the file that it is named after.
 void define_box_cox(torch::Library& m);
 void define_broadcast_args(torch::Library& m);
 void define_broadcast_to(torch::Library& m);
@@ -19,16 +23,22 @@ void define_stored_layer(torch::Library& m);
 void define_select(torch::Library& m);
 void define_yeo_johnson(torch::Library& m);
 
-// A fragment, because torch's own documentation uses this name and so other libraries own it too.
+// This is a fragment, which leaves the namespace open to other libraries. Torch's own documentation
+// uses the name `myops` in its examples, so other libraries are likely to use it too.
 TORCH_LIBRARY_FRAGMENT(myops, m) {
-  // An exception that left here would abort the process, so _load_kernels reports it.
+  if (c10::Dispatcher::singleton().findSchema({"myops::_load_kernels", ""})) {
+    return;  // Another copy of this library has registered the operators already.
+  }
+  // This code runs while the library is being loaded, where an exception would abort the process.
+  // So a failure is kept, and _load_kernels raises it when the package is imported.
   static std::string failure;
   m.def("_load_kernels() -> str", [] {
     TORCH_CHECK(failure.empty(), "another library has taken one of its operators' names. ",
                 failure);
     return load_kernels();
   });
-  m.set_python_module("torch_ops._support.registry");  // which registers the fakes
+  // Torch names this module in its error if an operator is traced before its fake is registered.
+  m.set_python_module("torch_ops._support.registry");
   try {
     define_box_cox(m);
     define_broadcast_args(m);

@@ -7,7 +7,7 @@
 #include "cpu/launch/memory.h"
 
 namespace myops {
-namespace {
+namespace overlap_file {
 
 // The bytes [begin, end) from a tensor's first element to its last. Its elements lie in runs of
 // `run` bytes that start `period` bytes apart. For a block of columns of a matrix, a run is the
@@ -78,7 +78,7 @@ void mark_cluster(std::span<const Span> cluster, std::span<bool> conflicts) {
   }
 }
 
-}  // namespace
+}  // namespace overlap_file
 
 bool is_same_view(const at::Tensor& a, const at::Tensor& b) {
   return a.const_data_ptr() == b.const_data_ptr() && a.dtype() == b.dtype() &&
@@ -112,6 +112,7 @@ bool may_overlap_itself(const at::Tensor& tensor) {
 }
 
 c10::SmallVector<bool, 1> find_conflicts(at::ArrayRef<Update> updates) {
+  using namespace overlap_file;
   Spans spans;
   for (size_t i = 0; i < updates.size(); ++i) {
     const auto& [target, sources] = updates[i];

@@ -1,12 +1,13 @@
+// The operator select, which takes each element from one of two tensors.
 #include <ATen/native/TypeProperties.h>
 
 #include "common.h"
 #include "cpu/launch/memory.h"
 
 namespace myops {
-namespace {
+namespace select_file {
 
-const KernelRef kSelectKernel("select");
+const KernelRef kKernel("select");
 
 Tensor select(const Tensor& condition, const Tensor& x, const Tensor& y) {
   static const auto op = find_op<decltype(select)>("select");
@@ -54,15 +55,18 @@ Tensor select_cpu(const Tensor& condition, const Tensor& x, const Tensor& y) {
     const ScalarType dtype = at::native::result_type(at::TensorList{x, y});
     return select_cpu(condition, promoted(x, dtype), promoted(y, dtype));
   }
+  // Broadcasting lines up the trailing dimensions, so dimensions of size 1 are appended to a short
+  // condition to line it up with the leading ones.
   Tensor aligned = condition;
   while (aligned.dim() > 0 && aligned.dim() < std::max(x.dim(), y.dim())) {
     aligned = aligned.unsqueeze(-1);
   }
   Plan plan({aligned, x, y}, x.scalar_type());
-  plan.run({kSelectKernel, x.scalar_type()});
+  plan.run({kKernel, x.scalar_type()});
   return std::move(plan).result();
 }
 
+// The positions of the arguments in the schema.
 enum { kCondition, kX, kY };
 
 Tensors select_backward(const Tensors& grads, const Arguments& arguments, Needs needs) {
@@ -82,15 +86,19 @@ Tensors select_jvp(const Tensors& tangents, const Arguments& arguments) {
   return {select(arguments[kCondition].toTensor(), branch(kX), branch(kY))};
 }
 
-}  // namespace
+}  // namespace select_file
 
 void define_select(torch::Library& m) {
+  using namespace select_file;
   define(m, "select", "(Tensor condition, Tensor x, Tensor y) -> Tensor");
   m.impl("select", on_cpu(TORCH_FN(select_cpu)));
-  m.impl(
-      "select",
-      differentiable(
-          {"MyopsSelectBackward", {{}, {kCondition}, {kCondition}}, select_backward, select_jvp}));
+  const Derivatives derivatives = {
+      .name = "MyopsSelectBackward",
+      .reads = {{}, {kCondition}, {kCondition}},
+      .backward = select_backward,
+      .jvp = select_jvp,
+  };
+  m.impl("select", differentiable(derivatives));
 }
 
 }  // namespace myops

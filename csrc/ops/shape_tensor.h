@@ -1,3 +1,4 @@
+// Reading a shape that is given as a tensor.
 #pragma once
 
 #include "common.h"

@@ -6,7 +6,7 @@
 #include "common.h"
 
 namespace myops {
-namespace {
+namespace stored_layer_file {
 
 constexpr char kStoredArguments[] =
     "Tensor self, Tensor lambda1, Tensor offset, Tensor scale, Tensor lambda2, Tensor floor, "
@@ -56,9 +56,10 @@ void stored_layer_backward(const c10::OperatorHandle&, c10::Stack* stack) {
   forward_to<1>("myops::_layer_backward", stack);
 }
 
-}  // namespace
+}  // namespace stored_layer_file
 
 void define_stored_layer(torch::Library& m) {
+  using namespace stored_layer_file;
   using torch::CppFunction;
   define(m, "_power_layer", c10::str("(", kStoredArguments, ") -> Tensor"));
   define(

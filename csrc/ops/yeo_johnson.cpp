@@ -1,16 +1,25 @@
-// yeo_johnson and inv_yeo_johnson.
+// The operators yeo_johnson and inv_yeo_johnson.
 #include "autograd/fused_backward.h"
 #include "curve.h"
 
 namespace myops {
-namespace {
+namespace yeo_johnson_file {
 
-constinit const CurveKernels kYeoJohnsonKernels = {"yeo_johnson", "_yeo_johnson_backward"};
-constinit const CurveKernels kInvYeoJohnsonKernels = {"inv_yeo_johnson",
-                                                      "_inv_yeo_johnson_backward"};
+constinit const CurveKernels kForward = {
+    .name = "yeo_johnson",
+    .backward_name = "_yeo_johnson_backward",
+    .forward = KernelRef("yeo_johnson"),
+    .backward = KernelRef("yeo_johnson_backward"),
+};
+constinit const CurveKernels kInverse = {
+    .name = "inv_yeo_johnson",
+    .backward_name = "_inv_yeo_johnson_backward",
+    .forward = KernelRef("inv_yeo_johnson"),
+    .backward = KernelRef("inv_yeo_johnson_backward"),
+};
 
 template <const CurveKernels& K>
-Tensor yeo_johnson_cpu(const Tensor& self, const Tensor& lambda1) {
+Tensor forward_cpu(const Tensor& self, const Tensor& lambda1) {
   const ScalarType dtype = check_curve(K.name, self, {{"lambda1", lambda1}});
   Plan plan({self, lambda1}, dtype);
   plan.run(curve_task(K.forward, self, dtype));
@@ -18,9 +27,8 @@ Tensor yeo_johnson_cpu(const Tensor& self, const Tensor& lambda1) {
 }
 
 template <const CurveKernels& K>
-std::tuple<Tensor, Tensor> yeo_johnson_backward_cpu(const Tensor& grad, const Tensor& self,
-                                                    const Tensor& lambda1,
-                                                    std::array<bool, 2> mask) {
+std::tuple<Tensor, Tensor> backward_cpu(const Tensor& grad, const Tensor& self,
+                                        const Tensor& lambda1, std::array<bool, 2> mask) {
   const char* op = K.backward_name;
   const ScalarType dtype = check_curve(op, self, {{"lambda1", lambda1}, {"grad", grad}});
   const Tensor gradients[] = {empty_self_gradient(op, self, mask[0]),
@@ -30,22 +38,24 @@ std::tuple<Tensor, Tensor> yeo_johnson_backward_cpu(const Tensor& grad, const Te
 }
 
 template <const CurveKernels& K>
-void define_yeo_johnson_direction(torch::Library& m, const char* node) {
+void define_direction(torch::Library& m, const char* node) {
+  const FusedBackward fused(K.backward_name, /*count=*/2);
   define(m, K.name, "(Tensor self, Tensor lambda1) -> Tensor");
-  m.impl(K.name, on_cpu(TORCH_FN(yeo_johnson_cpu<K>)));
-  m.impl(K.name, differentiable(FusedBackward(K.backward_name, 2).derivatives(node, 2)));
+  m.impl(K.name, on_cpu(TORCH_FN(forward_cpu<K>)));
+  m.impl(K.name, differentiable(fused.derivatives(node, /*arity=*/2)));
 
   define(m, K.backward_name,
          "(Tensor grad, Tensor self, Tensor lambda1, bool[2] output_mask) -> (Tensor, Tensor)");
-  m.impl(K.backward_name, on_cpu(TORCH_FN(yeo_johnson_backward_cpu<K>)));
+  m.impl(K.backward_name, on_cpu(TORCH_FN(backward_cpu<K>)));
   m.impl(K.backward_name, differentiable());
 }
 
-}  // namespace
+}  // namespace yeo_johnson_file
 
 void define_yeo_johnson(torch::Library& m) {
-  define_yeo_johnson_direction<kYeoJohnsonKernels>(m, "YeoJohnsonBackward");
-  define_yeo_johnson_direction<kInvYeoJohnsonKernels>(m, "InvYeoJohnsonBackward");
+  using namespace yeo_johnson_file;
+  define_direction<kForward>(m, "YeoJohnsonBackward");
+  define_direction<kInverse>(m, "InvYeoJohnsonBackward");
 }
 
 }  // namespace myops

@@ -63,7 +63,7 @@ def lazy():
     return "lazy"
 
 
-@for_each_operator()
+@for_each_operator(lambda spec: spec.op is not myops.broadcast_args.List)  # It takes no tensor.
 def test_forward_and_backward_on_a_second_device(spec, lazy):
     def outcome(sample, device):
         def place(t):

@@ -12,6 +12,7 @@ from torch.testing import assert_close
 
 import torch_ops
 from torch_ops import box_cox, broadcast_to, lerp, select
+from torch_ops._integrations.after_import import Hook, after_import
 
 
 def test_a_chain_is_one_kernel_and_box_cox_stays_ours(compiler):
@@ -58,7 +59,7 @@ def test_a_large_call_is_fused_where_that_pays(case, compiler):
     assert backward is None or kernels_called(code[1]) == backward
 
 
-def test_a_lone_update_runs_in_place(compiler):
+def test_updates_of_inputs_are_fused_and_keep_their_order(compiler):
     def step(lone, by_number, read_later, follower, shifted, end):
         doubled = torch_ops.lerp_(read_later, end, 0.5) * 2
         torch_ops.lerp_(follower, lone, 0.5)  # reads what the next line overwrites
@@ -70,7 +71,7 @@ def test_a_lone_update_runs_in_place(compiler):
     copies = [tensor.clone() for tensor in tensors]
     results, (code,) = run_and_get_code(torch.compile(step, fullgraph=True), *tensors)
     assert_close((results, tensors), (step(*copies), copies), rtol=0, atol=0)
-    assert kernels_called(code).count("lerp_") == 2
+    assert kernels_called(code) == []
 
 
 COMPILE_AND_REPORT = """
@@ -93,36 +94,39 @@ def test_importing_after_the_first_compile():
 
 
 def test_where_fusion_cannot_be_registered_the_kernels_run():
-    # Another finder, which loses one of Inductor's private names as a later release might.
+    # A later release might lose one of Inductor's private names.
     first = """
-    import importlib.machinery, sys, warnings
+    import warnings, torch, torch._inductor.compile_fx
+    from torch._inductor import pattern_matcher
 
-    class Renaming(importlib.machinery.SourceFileLoader):
-        @classmethod
-        def find_spec(cls, name, path, target=None):
-            if name == "torch._inductor.lowering":
-                spec = importlib.machinery.PathFinder.find_spec(name, path)
-                spec.loader = cls(name, spec.origin)
-                return spec
-
-        def exec_module(self, module):
-            super().exec_module(module)
-            original = module.make_fallback
-
-            def make_fallback(op, *args, **kwargs):
-                if "myops" in str(op) and kwargs.get("override_decomp"):
-                    module.make_fallback = original
-                    raise AttributeError("renamed")
-                return original(op, *args, **kwargs)
-
-            module.make_fallback = make_fallback
-
-    sys.meta_path.insert(0, Renaming)
-    warnings.showwarning = lambda w, *_: "torch_ops" in str(w) and print("renamed" in str(w))
-    import torch
+    warnings.showwarning = lambda w, *_: "torch_ops" in str(w) and print("CallFunction" in str(w))
+    original = pattern_matcher.CallFunctionVarArgs
+    del pattern_matcher.CallFunctionVarArgs
+    import torch_ops
+    pattern_matcher.CallFunctionVarArgs = original
     """
     printed = run_python(first + COMPILE_AND_REPORT, env={"TORCHINDUCTOR_FX_GRAPH_CACHE": "0"})
     assert printed.splitlines() == ["True", "[2.0, 0.0] called"]
+
+
+def test_a_hook_on_a_module_that_torch_has_renamed_says_so():
+    hook = Hook("torch._inductor.renamed", pytest.fail, "Nothing will be fused.")
+    with pytest.warns(RuntimeWarning, match="renamed .*no such module.* Nothing will be fused"):
+        after_import(hook)
+
+
+def test_the_import_finder_leaves_when_its_work_is_done():
+    code = """
+        import sys, torch_ops
+
+        def count():
+            return sum(type(finder).__module__.startswith("torch_ops") for finder in sys.meta_path)
+
+        print(count())
+        import torch._inductor.compile_fx, torch.distributed.tensor
+        print(count())
+    """
+    assert run_python(code).split() == ["1", "0"]
 
 
 def test_importing_the_package_does_not_import_the_compiler():
@@ -139,7 +143,7 @@ def test_an_upgrade_is_not_served_the_old_graph(tmp_path):
         import torch, torch_ops
         from torch._dynamo.utils import counters
 
-        import torch._inductor.lowering
+        import torch._inductor.compile_fx
 
         torch._inductor.config.unsafe_marked_cacheable_functions = {"a user's": "own"}
         compiled = torch.compile(lambda c, x: torch.ops.myops.select(c, x, -x) * 3)

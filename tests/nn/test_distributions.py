@@ -100,6 +100,21 @@ def test_the_constraints_have_bijections(kind, side):
     assert_close(bijection.log_abs_det_jacobian(u, value).expand_as(u), slope.log())
 
 
+def test_a_constraints_bijection_has_a_cache_and_a_shape():
+    bijection, u = biject_to(BoxCoxTransform(0.5, torch.ones(3)).domain), torch.zeros(5, 1)
+    assert bijection.forward_shape(u.shape) == bijection.inverse_shape(u.shape) == (5, 3)
+    assert_close(bijection(u), torch.zeros(5, 3))
+    cached = bijection.with_cache()
+    assert cached.inv(cached(u)) is u
+    assert bijection.inv(bijection(u)) is not u
+
+
+def test_a_constraints_bijection_keeps_the_dtype_of_a_0_dim_value():
+    bijection = biject_to(BoxCoxTransform(0.5, 3.0).domain)
+    assert_close(bijection(tensor(0.0)), tensor(-2.0))
+    assert_close(bijection.inv(tensor(-2.0)), tensor(0.0))
+
+
 @pytest.mark.parametrize(("kind", "expected"), [(BoxCoxTransform, 3), (YeoJohnsonTransform, 7.5)])
 def test_a_masked_value_stays_out_of_the_gradient(kind, expected):
     lambda1, x = tensor(0.5, requires_grad=True), tensor([1.5, 2, math.nan])

@@ -86,6 +86,13 @@ def test_third_order_by_lambda(lambda1):
     assert_close(third(torch.tensor(lambda1, dtype=torch.float64)), expected, rtol=1e-6, atol=0)
 
 
+@pytest.mark.parametrize("lambda1", [0.0, 1.0, 0.7])
+def test_third_order_by_x_twice_and_by_lambda(lambda1):
+    x, k = torch.tensor([4.0, lambda1], dtype=torch.float64)
+    third = func.grad(func.grad(func.grad(torch_ops.box_cox)), argnums=1)
+    assert_close(third(x, k), x ** (k - 2) * (1 + (k - 1) * x.log()))
+
+
 def test_lerp_in_place_on_a_view():
     def function(base, end, weight):
         base = base.clone()

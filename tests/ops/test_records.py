@@ -36,12 +36,15 @@ def test_a_part_is_there_or_declined_for_a_reason(op):
 
 @for_each_record
 def test_the_integrations_read_the_record(op):
-    from torch._inductor import decomposition, lowering  # noqa: F401
+    from torch._inductor import compile_fx  # noqa: F401
+    from torch._inductor.fx_passes import joint_graph, post_grad
 
     record, dispatcher = RECORDS[op], DTensor._op_dispatcher
     sharded = {*dispatcher.sharding_propagator.op_strategy_funcs, *dispatcher._custom_op_handlers}
     assert (op in sharded) != isinstance(record.sharding, Declined)
-    assert (op in decomposition.decompositions) != isinstance(record.fusion, Declined)
+    for stage in (joint_graph, post_grad):
+        is_rewritten = bool(stage.pass_patterns[0].patterns.get(("call_function", op)))
+        assert is_rewritten != isinstance(record.fusion, Declined)
     assert op._schema.is_mutable or op in torch_ops.decomposition_table()
     if not (op._schema.is_mutable or op.name().endswith("_backward")):
         assert op in torch_ops.onnx.translation_table()

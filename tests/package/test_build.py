@@ -2,11 +2,14 @@
 
 import json
 import os
+import re
+import shlex
 import shutil
 import sys
 from pathlib import Path
 
 import pytest
+import torch
 from helpers import ROOT, failure, run
 
 AS_RELEASE = "import runpy, torch; torch.__version__ = '{}'; runpy.run_path('setup.py')"
@@ -55,3 +58,21 @@ def test_the_label_is_that_of_the_libraries(project, ninja):
         }
     failure(build("2.12.0"), project, {"PATH": str(tools)})
     assert not (libraries / "build.json").exists()
+
+
+def test_the_rebuild_command_where_torch_is_on_pythonpath(project):
+    shutil.copy(ROOT / "torch_ops" / "_loader.py", project / "torch_ops")
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, project)
+    (project / "torch_ops" / "__init__.py").write_text("from . import _loader\n__version__ = '1'")
+    label = project / "torch_ops" / "_lib" / "build.json"
+    label.write_text(json.dumps({"torch": "2.0.1"}))
+    # The environment is empty. It finds torch, pip and the build's tools on PYTHONPATH alone.
+    run([sys.executable, "-m", "venv", "--without-pip", project / "env"])
+    env = {"PYTHONPATH": str(Path(torch.__file__).parents[1]), "PIP_NO_INDEX": "1"}
+    env["TORCH_OPS_CXXFLAGS"] = "-DMARK=nullptr"
+
+    message = failure([project / "env" / "bin" / "python", "-c", "import torch_ops"], project, env)
+    for command in re.findall("`(.*?)`", message.splitlines()[-1]):
+        run(shlex.split(command), project, env)
+    assert json.loads(label.read_text())["torch"] == torch.__version__.split("+")[0]

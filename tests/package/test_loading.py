@@ -39,7 +39,7 @@ def test_a_build_for_another_torch(package):
 
 @pytest.mark.parametrize(
     ("installer", "command"),
-    [("pip", "-m pip install"), ("uv", f"uv pip install --python {sys.executable} --no-build-iso")],
+    [("pip", "-m pip install"), ("uv", f"uv pip install --python {sys.executable}")],
 )
 def test_the_rebuild_command_names_the_git_url(package, installer, command):
     (package / "_lib" / "build.json").write_text(json.dumps({"torch": "2.0.1"}))
@@ -48,7 +48,7 @@ def test_the_rebuild_command_names_the_git_url(package, installer, command):
     (metadata / "INSTALLER").write_text(installer + "\n")
     (metadata / "direct_url.json").write_text(json.dumps(origin))
     message = run_python(IMPORT, cwd=package.parent)
-    assert command in message
+    assert f"{command} --no-build-isolation" in message
     assert "--no-deps --no-cache-dir git+https://example.org/ops@abc`" in message
 
 
@@ -73,6 +73,21 @@ def test_another_library_has_one_of_our_names():
     message = run_python(code)
     assert "another library has taken" in message
     assert "myops::select" in message
+
+
+@pytest.mark.parametrize("step", [1, -1], ids=["before", "after"])
+def test_a_second_copy_of_the_library(package, step):
+    load = f"torch.ops.load_library({str(package / '_lib' / 'libmyops.so')!r})"
+    code = "\n".join(["import torch", *[load, "import torch_ops"][::step]])
+    code += "\nprint(torch.ops.myops.box_cox(torch.tensor(9.0), 0.5).item())"
+    assert float(run_python(code)) == pytest.approx(4)
+
+
+def test_another_build_of_the_library_is_loaded_already(package):
+    other = package / "_lib" / "libmyops.so"
+    other.write_bytes(other.read_bytes() + b"another build")
+    code = f"import torch; torch.ops.load_library({str(other)!r})" + textwrap.dedent(IMPORT)
+    assert f"{other} is loaded already, and is another build" in run_python(code)
 
 
 def test_the_best_instruction_set_is_the_default():

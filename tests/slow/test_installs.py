@@ -48,7 +48,8 @@ def assert_the_errors_command_rebuilds(tools):
     (label,) = tools.parent.glob("lib/*/site-packages/torch_ops/_lib/build.json")
     label.write_text('{"torch": "2.0.1"}')
     message = failure([tools / "python", "-c", "import torch_ops"], cwd=tools)
-    run(shlex.split(re.findall("`(.*)`", message)[-1]), cwd=tools)
+    for command in re.findall("`(.*?)`", message.splitlines()[-1]):
+        run(shlex.split(command), cwd=tools)
     assert_works(tools)
 
 

@@ -92,9 +92,18 @@ def select(condition, x, y):
     return torch.tensor(np.where(aligned, as_numpy(x), as_numpy(y))).view(x.dtype)
 
 
+def select_with_numbers(condition, x, y):
+    dtype = torch.result_type(x, y)
+    return select(condition, torch.as_tensor(x, dtype=dtype), torch.as_tensor(y, dtype=dtype))
+
+
 def broadcast_to(self, shape):
     return torch.tensor(np.broadcast_to(as_numpy(self), [int(n) for n in shape])).view(self.dtype)
 
 
 def broadcast_args(a, b):
     return sizes(*np.broadcast_shapes(a.tolist(), b.tolist()), dtype=a.dtype)
+
+
+def broadcast_args_with_lists(a, b):
+    return broadcast_args(*(torch.as_tensor(shape, dtype=torch.int64) for shape in (a, b)))

@@ -108,6 +108,27 @@ def broadcast_to(source, as_tensor=False):
     ) if as_tensor else shape
 
 
+def with_numbers(arguments, source, *places):
+    """A transform's arguments, with a number for the lambda at each of the places."""
+    numbers = {1: source.one_of(0, 0.0, 1e-7, 0.5, -0.3), 2: source.one_of(0, 1, 0.7)}
+    length = max(len(arguments), max(places) + 1)
+    return tuple(numbers[i] if i in places else arguments[i] for i in range(length))
+
+
+def select_with_numbers(source, *places):
+    """The mask has the result's shape, or that of its leading dimensions."""
+    shape = source.shape()
+    leading = source.one_of(shape, shape[:1])
+    tensor = source.tensor(shape, source.dtype(FLOATS + INTEGERS), specials=NON_FINITE)
+    numbers = [0, 3, True, 0.1] + [-math.inf] * (not source.finite)
+    x, y = (source.one_of(*numbers) if i in places else tensor for i in (1, 2))
+    return source.tensor(leading, torch.bool), x, y
+
+
+def broadcast_args_with_lists(source, *places):
+    return tuple(t.tolist() if i in places else t for i, t in enumerate(broadcast_args(source)))
+
+
 def broadcast_args(source):
     shape, dtype = source.shape(), source.one_of(torch.int64, torch.int32)
     return tuple(sizes(*source.within(shape), dtype=dtype) for _ in range(2))

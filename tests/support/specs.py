@@ -212,6 +212,58 @@ SPECS = [
 ]
 
 
+def transform_with_numbers(op, *places):
+    """The spec of an overload that takes a number at each of the places."""
+    (tensors,) = [spec for spec in SPECS if spec.op is op.overloadpacket.default]
+    rest = [0.5 if i in places else ones() for i in range(1, max(places) + 1)]
+    return Spec(
+        op,
+        lambda s: samples.with_numbers(tensors.sample(s), s, *places),
+        tensors.reference,
+        [((ones(2, dtype=torch.complex64), *rest), "self must have a real dtype")],
+    )
+
+
+def select_with_numbers(op, *places):
+    branches = [0.5 if i in places else ones(2) for i in (1, 2)]
+    return Spec(
+        op,
+        lambda s: samples.select_with_numbers(s, *places),
+        references.select_with_numbers,
+        [((ones(2), *branches), "condition must be bool")],
+        copies=True,
+        differentiable=len(places) < 2,
+    )
+
+
+def broadcast_args_with_lists(op, *places):
+    return Spec(
+        op,
+        lambda s: samples.broadcast_args_with_lists(s, *places),
+        references.broadcast_args_with_lists,
+        copies=True,
+        differentiable=False,
+    )
+
+
+SPECS += [
+    transform_with_numbers(myops.box_cox.Scalar, 1),
+    transform_with_numbers(myops.box_cox.Tensor_Scalar, 2),
+    transform_with_numbers(myops.box_cox.Scalar_Scalar, 1, 2),
+    transform_with_numbers(myops.inv_box_cox.Scalar, 1),
+    transform_with_numbers(myops.inv_box_cox.Tensor_Scalar, 2),
+    transform_with_numbers(myops.inv_box_cox.Scalar_Scalar, 1, 2),
+    transform_with_numbers(myops.yeo_johnson.Scalar, 1),
+    transform_with_numbers(myops.inv_yeo_johnson.Scalar, 1),
+    select_with_numbers(myops.select.ScalarSelf, 1),
+    select_with_numbers(myops.select.ScalarOther, 2),
+    select_with_numbers(myops.select.Scalar, 1, 2),
+    broadcast_args_with_lists(myops.broadcast_args.List_Tensor, 0),
+    broadcast_args_with_lists(myops.broadcast_args.Tensor_List, 1),
+    broadcast_args_with_lists(myops.broadcast_args.List, 0, 1),
+]
+
+
 def for_each_operator(keep=lambda spec: True):
     return pytest.mark.parametrize("spec", list(filter(keep, SPECS)), ids=lambda t: t.op.__name__)
 

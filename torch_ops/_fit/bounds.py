@@ -64,8 +64,12 @@ def scipys_yeo_johnson_bounds(table: Table, dtype: torch.dtype) -> Bounds:
     # A negative value is raised to the power 2 - lambda, which must obey the same bounds.
     has_negative, is_negative = low < 0, high < 0
     return Bounds(
-        torch.where(is_negative, 2 - greatest, least.where(~has_negative, least.maximum(2 - greatest))),
-        torch.where(is_negative, 2 - least, greatest.where(~has_negative, greatest.minimum(2 - least))),
+        torch.where(
+            is_negative, 2 - greatest, least.where(~has_negative, least.maximum(2 - greatest))
+        ),
+        torch.where(
+            is_negative, 2 - least, greatest.where(~has_negative, greatest.minimum(2 - least))
+        ),
     )
 
 

@@ -60,7 +60,9 @@ def fit_box_cox(
         return symbolic.record(fit_box_cox, data, lambda2, **options)
     shift = torch.as_tensor(0 if lambda2 is None else lambda2, device="cpu", dtype=torch.float64)
     if not shift.isfinite().all():
-        raise ValueError(f"lambda2 must be finite, and this one of shape {brief(shift.shape)} is not")
+        raise ValueError(
+            f"lambda2 must be finite, and this one of shape {brief(shift.shape)} is not"
+        )
     shift = shift.detach().reshape(() if shift.numel() == 1 else -1)
     return _fit(Kind.BOX_COX, data, shift, bounds, key, process_group)
 

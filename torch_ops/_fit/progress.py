@@ -56,7 +56,9 @@ class Progress:
 
     def end_pass(self) -> None:
         if self._seconds() > _QUIET_SECONDS:
-            _LOGGER.info("fit: pass %d over the data ended at %.1f s", self._passes, self._seconds())
+            _LOGGER.info(
+                "fit: pass %d over the data ended at %.1f s", self._passes, self._seconds()
+            )
         self._passes += 1
         self._rows_of_last_pass, self._rows = self._rows, 0
         if self._bar is not None:

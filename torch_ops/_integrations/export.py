@@ -6,21 +6,42 @@ from typing import Any
 
 import torch
 
-from .._compat import Operator
+from .._compat import Operator, schema_of
 from .._support.registry import RECORDS, lowered
 from ..nn._windows import FIT_WINDOWS, refuse_to_lower
 
 
-def decomposition_table() -> dict[Operator, Callable[..., Any]]:
-    """Torch's default table for `ExportedProgram.run_decompositions`, and every operator of ours.
+def decomposition_table() -> dict[Operator, Callable[..., object]]:
+    """Make a table that lowers an exported program to torch's own operators.
 
-    The lowered program loads where this package is not installed.
+    The lowered program loads where this package is not installed, and can still be trained. Its
+    transforms are within 1e-5 relative of the kernels in float32.
+
+    Returns:
+        A new table for `ExportedProgram.run_decompositions`. It holds torch's default
+        decompositions, and one for each operator of this package.
+
+    Example:
+        >>> import torch
+        >>> import torch_ops
+        >>> class Model(torch.nn.Module):
+        ...     def forward(self, x):
+        ...         return torch_ops.box_cox(x, 0.5)
+        >>> program = torch.export.export(Model(), (torch.ones(2),))
+        >>> lowered = program.run_decompositions(torch_ops.decomposition_table())
+        >>> "myops" in str(lowered.graph)
+        False
+        >>> lowered.module()(torch.tensor([2.0, 9.0]))
+        tensor([0.8284, 4.0000])
     """
     table: Any = torch.export.default_decompositions()
     for op, record in RECORDS.items():
-        if torch.Tag.dynamic_output_shape in op.tags:  # whose fake would only invent sizes
+        if schema_of(op).is_mutable:
+            continue  # Export has already turned each update into a functional call and a copy.
+        if torch.Tag.dynamic_output_shape in op.tags:
+            # The fake would make up new symbols for the sizes, unrelated to the definition's.
             table[op] = record.definition
-        elif not op._schema.is_mutable:  # export turns an update into a functional call and a copy
+        else:
             table[op] = partial(lowered, record.fake, record.definition)
     table[FIT_WINDOWS] = refuse_to_lower
     return table

@@ -1,11 +1,16 @@
-"""Each operator in ONNX terms. Only those that work on shapes are written out again here."""
+"""Each operator in ONNX terms.
 
-from collections.abc import Callable
+Most translations run the operator's portable definition on ONNX values. Only the operators that
+work on shapes are written out again here.
+"""
+
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from onnxscript import ir
 
+from .._compat import schema_of
 from .._support.registry import RECORDS, Record
 from .onnx_value import Value, op
 
@@ -19,12 +24,12 @@ def _from_definition(record: Record) -> Callable[..., Any]:
     return translate
 
 
-def _broadcast_to_tensor(self: Any, shape: Any) -> Any:
+def _broadcast_to_tensor(self: ir.Value, shape: ir.Value) -> ir.Value:
     return op.Expand(self, op.Cast(shape, to=_INT64))
 
 
-def _broadcast_to(self: Any, shape: Any) -> Any:
-    # Expand's rule is two-way, so there a 1 keeps a size, as -1 does here.
+def _broadcast_to(self: ir.Value, shape: Sequence[int | ir.Value]) -> ir.Value:
+    # ONNX's Expand keeps a size where its shape holds 1, so each -1 becomes a 1.
     sizes = [
         op.Constant(value_ints=[abs(size)]) if isinstance(size, int) else op.Reshape(size, [1])
         for size in shape
@@ -32,7 +37,8 @@ def _broadcast_to(self: Any, shape: Any) -> Any:
     return op.Expand(self, op.Concat(*sizes, axis=0)) if sizes else op.Identity(self)
 
 
-def _broadcast_args(shape1: Any, shape2: Any) -> Any:
+def _broadcast_args(shape1: ir.Value, shape2: ir.Value) -> ir.Value:
+    """Pad the shorter shape with leading 1s, and take from the second wherever the first is 1."""
     length = op.Max(op.Shape(shape1), op.Shape(shape2))
     one = op.CastLike(op.Constant(value_int=1), shape1)
     a, b = (
@@ -44,11 +50,12 @@ def _broadcast_args(shape1: Any, shape2: Any) -> Any:
 
 _myops = torch.ops.myops
 
-# The exporter itself decomposes batch_box_cox, and the operators that write in place.
+# The exporter itself decomposes batch_box_cox, the overloads that take numbers, and the operators
+# that write in place.
 TABLE: dict[Callable[..., Any], Callable[..., Any]] = {
     operator: _from_definition(record)
     for operator, record in RECORDS.items()
-    if len(operator._schema.returns) == 1 and not operator._schema.is_mutable
+    if len(schema_of(operator).returns) == 1 and not schema_of(operator).is_mutable
 }
 TABLE |= {
     _myops.broadcast_to.default: _broadcast_to,

@@ -15,7 +15,7 @@ _TO_ONNX = {getattr(torch, name): ir.DataType[name.upper()] for name in _NAMES.s
 _TO_ONNX |= {torch.float32: ir.DataType.FLOAT, torch.float64: ir.DataType.DOUBLE}
 _TO_TORCH: dict[Any, torch.dtype] = {onnx: dtype for dtype, onnx in _TO_ONNX.items()}
 
-# ONNX Runtime's Where lacks these dtypes, and each survives the round trip.
+# ONNX Runtime's Where lacks these dtypes. Each is cast to one that keeps all its bits, and back.
 _WHERE_IN = dict.fromkeys((torch.bool, torch.int8, torch.int16, torch.uint16), torch.int32)
 _WHERE_IN |= dict.fromkeys((torch.uint32, torch.uint64), torch.int64)
 _WHERE_IN |= {torch.bfloat16: torch.float32}
@@ -36,7 +36,9 @@ def _binary(name: str, *, swap: bool = False, compares: bool = False) -> Callabl
 
 
 class Value:
-    """A 0-dim value is held at shape [1]. As a scalar constant, the exporter's optimizer would
+    """Stands in for a tensor while a definition runs, and adds an ONNX node for each operation.
+
+    A 0-dim value is held at shape [1]. If it were a scalar constant, the exporter's optimizer would
     take it for 0 when it is below 1e-8, and for 1 when it is within 1e-5 of that.
     """
 
@@ -73,7 +75,7 @@ class Value:
     __truediv__, __rtruediv__ = _binary("Div"), _binary("Div", swap=True)
     __lt__, __gt__ = _binary("Less", compares=True), _binary("Greater", compares=True)
     __ge__ = _binary("GreaterOrEqual", compares=True)
-    __and__ = _binary("And")
+    __and__, __or__, __invert__ = _binary("And"), _binary("Or"), _unary("Not")
     is_mps = False
     __eq__ = _binary("Equal", compares=True)  # type: ignore[assignment]
 
@@ -92,7 +94,8 @@ class Value:
 
     def clamp(self, min: Any = None, max: Any = None) -> "Value":
         if isinstance(min, int | float) and isinstance(max, int | float):
-            # The exporter's optimizer would make this Clip too, and give two of them one name.
+            # The exporter's optimizer would merge Max and Min into Clip itself, but it gives the
+            # bounds of two such nodes the same name, which makes the model invalid.
             bounds = (op.Squeeze(constant(bound, self.dtype).onnx) for bound in (min, max))
             return Value(op.Clip(self.onnx, *bounds), self.dtype, self.ndim)
         value = self if min is None else _binary("Max")(self, min)

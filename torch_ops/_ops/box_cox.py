@@ -1,65 +1,127 @@
 """The Box-Cox transform."""
 
 import math
+from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor
 
+from .._compat import Operator
 from .._support import symbolic
-from .._support.arithmetic import finite_or_zero, series, two_sum
+from .._support.arithmetic import finite_or_zero, limit_of_power, only_where, series, two_sum
 from .._support.curves import at_compute_dtype, compute_dtype, register_curve, result_dtype
-from .._support.numbers import as_parameter, plain
+from .._support.numbers import Parameter, as_parameter, is_number, plain
+from .._support.registry import register_overloads
 
 DEFAULT_EPS = 1e-6
+
+# These are the overloads of either direction that take numbers, in the order in which they are
+# tried. `register_overloads` explains the order.
+_TAIL = "*, float? eps=1e-6) -> Tensor"
+NUMBER_OVERLOADS = {
+    "Tensor_Scalar": f"(Tensor self, Tensor lambda1, Scalar lambda2, {_TAIL}",
+    "Scalar": f"(Tensor self, Scalar lambda1, Tensor? lambda2=None, {_TAIL}",
+    "Scalar_Scalar": f"(Tensor self, Scalar lambda1, Scalar lambda2, {_TAIL}",
+}
 
 _OP = torch.ops.myops.box_cox.default
 
 
 def box_cox(
     self: Tensor,
-    lambda1: Tensor | float,
-    lambda2: Tensor | float | None = None,
+    lambda1: Parameter,
+    lambda2: Parameter | None = None,
     *,
     eps: float | None = DEFAULT_EPS,
 ) -> Tensor:
-    """`(t**lambda1 - 1) / lambda1`, or `log(t)` at 0, with `t = max(self + lambda2, eps)`.
+    """Apply the Box-Cox transform, which makes skewed positive data more nearly normal.
 
-    The lambdas broadcast to `self`, whose shape and dtype the result has. It is within 4 ULP for
-    every `lambda1`, and differentiable through 0. `eps=None` turns the clamp off, as in SciPy.
+    With `t = max(self + lambda2, eps)`, the result is `(t**lambda1 - 1) / lambda1`, and `log(t)`
+    where `lambda1` is 0. It is within 4 ULP for every `lambda1`, and differentiable by all three
+    tensors, at a `lambda1` of 0 too.
+
+    Args:
+        self: The data, of any shape and real dtype.
+        lambda1: The exponent. It is a number, or a tensor or NumPy array that broadcasts to the
+            shape of `self`, such as `[features]` for data of shape `[rows, features]`.
+        lambda2: The shift, given in the same way. None means no shift.
+        eps: The least value of `t`. None turns the clamp off, as in SciPy, so that a negative `t`
+            gives NaN.
+
+    Returns:
+        A tensor with the shape and dtype of `self`. Integers give the default floating dtype.
+
+    Raises:
+        RuntimeError: If an argument is complex, a lambda does not broadcast to `self`, the tensors
+            are on different devices, or `eps` is negative.
+
+    Example:
+        >>> import torch
+        >>> import torch_ops
+        >>> torch_ops.box_cox(torch.tensor([0.0, 1.0, 8.0]), 0.5, 1)
+        tensor([0.0000, 0.8284, 4.0000])
     """
     return call(box_cox, _OP, self, lambda1, lambda2, eps)
 
 
-def call(function: Any, op: Any, self: Tensor, lambda1: Any, lambda2: Any, eps: Any) -> Tensor:
+def call(
+    function: Callable[..., Tensor],
+    op: Operator,
+    self: Tensor,
+    lambda1: Parameter,
+    lambda2: Parameter | None,
+    eps: float | None,
+) -> Tensor:
+    """Call `op`, the tensor form of either direction, on behalf of the public `function`."""
     if symbolic.has_proxy(lambda1, lambda2, eps):
         return symbolic.record(function, self, lambda1, lambda2, eps=eps)
-    lambda1, lambda2 = as_parameter(lambda1), as_parameter(lambda2)
-    if type(eps) is float and eps == DEFAULT_EPS:  # a keyword costs a quarter of a small call
-        return op(self, lambda1, lambda2)
-    return op(self, lambda1, lambda2, eps=plain(eps))
+    exponent = as_parameter(lambda1, like=self)
+    shift = None if lambda2 is None else as_parameter(lambda2, like=self)
+    # Passing a keyword to an operator adds a quarter to the time of a small call.
+    if type(eps) is float and eps == DEFAULT_EPS:
+        return op(self, exponent, shift)
+    return op(self, exponent, shift, eps=plain(eps))
 
 
-def batch_box_cox(data: Tensor, lambda1: Tensor | float, lambda2: Tensor | float) -> Tensor:
-    """`box_cox` with Caffe2's signature.
+def batch_box_cox(data: Tensor, lambda1: Parameter, lambda2: Parameter) -> Tensor:
+    """Apply `box_cox` with the signature of Caffe2's `BatchBoxCox`, and an `eps` of 1e-6.
 
-    `data` is `[N, ...]`. Each lambda is a number, or has one element for each element of a row,
-    in any shape.
+    Args:
+        data: A batch of shape `[N, ...]` and any real dtype.
+        lambda1: The exponent. It is a number, or a tensor or NumPy array of any shape that has one
+            element for each element of `data[0]`.
+        lambda2: The shift, given in the same way.
+
+    Returns:
+        A tensor with the shape and dtype of `data`. Integers give the default floating dtype.
+
+    Raises:
+        RuntimeError: If `data` is 0-dim, an argument is complex, or a lambda has the wrong number
+            of elements.
+
+    Example:
+        >>> import torch
+        >>> import torch_ops
+        >>> data = torch.tensor([[1.0, 1.0], [8.0, 8.0]])
+        >>> torch_ops.batch_box_cox(data, torch.tensor([0.5, 1.0]), 1)
+        tensor([[0.8284, 1.0000],
+                [4.0000, 8.0000]])
     """
     if symbolic.has_proxy(data, lambda1, lambda2):
         return symbolic.record(batch_box_cox, data, lambda1, lambda2)
-    row = data.shape[1:]
-    lambdas = [
-        value if isinstance(value, Tensor) else _on_device(value, data).expand(row)
-        for value in (lambda1, lambda2)
-    ]
-    return torch.ops.myops.batch_box_cox.default(data, *lambdas)
+    return torch.ops.myops.batch_box_cox.default(
+        data, _for_a_row(lambda1, data), _for_a_row(lambda2, data)
+    )
 
 
-def _on_device(number: float, data: Tensor) -> Tensor:
+def _for_a_row(value: Parameter, data: Tensor) -> Tensor:
+    """The lambda as a tensor. A number is repeated for each element of a row, on data's device."""
+    tensor = as_parameter(value, like=data)
+    if not is_number(value):
+        return tensor
     dtype = compute_dtype(data, result_dtype(data))
-    return data.new_ones((), dtype=dtype) * as_parameter(number).to(dtype)
+    return (data.new_ones((), dtype=dtype) * tensor.to(dtype)).expand(data.shape[1:])
 
 
 def check_eps(op: str, eps: float | None = DEFAULT_EPS) -> None:
@@ -68,63 +130,128 @@ def check_eps(op: str, eps: float | None = DEFAULT_EPS) -> None:
 
 
 class _Base:
-    """t = max(self + lambda2, eps), as a float and the logarithm of what that falls short by."""
+    """The base of the power, t = max(self + lambda2, eps), with the sum taken exactly.
+
+    Attributes:
+        is_clamped: Where t is eps.
+        is_regular: Where t is positive and finite. The formulas hold there, and elsewhere the
+            results are their limits.
+        log: log(t) where t is regular, and finite elsewhere.
+        edge_log: log(t) where t is not regular, which is an infinity or NaN.
+    """
 
     def __init__(self, self_: Tensor, lambda2: Tensor | None, eps: float | None) -> None:
         floor = -math.inf if eps is None else eps
-        self.rest: Tensor | None = None
         if lambda2 is None:
             (x,) = at_compute_dtype(self_)
-            self.t, self.clamped = x if eps is None else x.clamp(min=eps), lambda: x < floor
-            self.log = self.t.log()
-            return
-        x, shift = at_compute_dtype(self_, lambda2)
-        # Only a huge shift makes the sum overflow, and beside one nothing is lost by halving.
-        scale = 1 - 0.5 * (shift > math.sqrt(torch.finfo(x.dtype).max)).to(x.dtype)
-        total, error = two_sum(x * scale, shift * scale)
-        least = floor * scale
-        self.t, self.clamped = total.clamp(min=least), lambda: least - total > error.nan_to_num()
-        # The second clamp is that of the exact sum.
-        error = (error * (total >= least).to(x.dtype)).clamp(min=least - self.t)
-        self.rest = finite_or_zero(error / self.t) - scale.log()
-        self.log = self.t.log() + self.rest
+            self.is_clamped = x < floor
+            t = torch.where(self.is_clamped, floor, x)
+        else:
+            x, shift = at_compute_dtype(self_, lambda2)
+            # The sum can overflow only if the shift is huge. Both terms are then halved, which
+            # loses nothing beside such a shift.
+            scale = 1 - 0.5 * (shift > math.sqrt(torch.finfo(x.dtype).max)).to(x.dtype)
+            total, error = two_sum(x * scale, shift * scale)
+            self.is_clamped = floor * scale - total > finite_or_zero(error)
+            t = torch.where(self.is_clamped, floor * scale, total)
+        self.is_regular = (t > 0) & (t < math.inf)
+        self.edge_log = torch.where(t == 0, -math.inf, torch.where(t > 0, t, math.nan))
 
-    def pow(self, power: Tensor) -> Tensor:
-        """exp(power * log) would multiply the logarithm's rounding error by the exponent."""
-        if self.rest is None:
-            return self.t.pow(power)
-        # At a huge power the factors pull apart. In halves, neither overflows before the result.
-        half, reach = power * 0.5, 0.9 * math.log(torch.finfo(power.dtype).max)
-        root = self.t.pow(half) * (half * self.rest).clamp(-reach, reach).exp()
-        return root * root
+        # The exact base is _rounded * exp(_correction). Without a shift nothing has been rounded.
+        self._rounded = only_where(self.is_regular, t, 1.0)
+        self._correction: Tensor | None = None
+        self.log = self._rounded.log()
+        if lambda2 is not None:
+            error = only_where(self.is_regular & ~self.is_clamped, finite_or_zero(error), 0.0)
+            self._correction = error / self._rounded - scale.log()
+            self.log = self.log + self._correction
+
+    def root(self, exponent: Tensor) -> Tensor:
+        """t^(exponent / 2), whose square can be scaled down before it overflows.
+
+        This uses pow, because exp(exponent * log) would multiply the logarithm's rounding error by
+        the exponent.
+        """
+        if self._correction is None:
+            return self._rounded.pow(exponent * 0.5)
+        # With a huge exponent, one factor can overflow while the other is tiny. Taking each to half
+        # of the power and squaring their product keeps both in range.
+        quarter, reach = exponent * 0.25, 0.9 * math.log(torch.finfo(exponent.dtype).max)
+        half = self._rounded.pow(quarter) * (quarter * self._correction).clamp(-reach, reach).exp()
+        return half * half
 
 
 def _definition(
     self: Tensor, lambda1: Tensor, lambda2: Tensor | None = None, eps: float | None = DEFAULT_EPS
 ) -> Tensor:
+    """With z = lambda1 log(t), the transform is (e^z - 1) / lambda1."""
     base = _Base(self, lambda2, eps)
-    lambda1 = lambda1.to(base.t.dtype)
-    half, inverse = lambda1 * 0.5, 1 / lambda1
-    z, root = base.log * half, base.pow(half)
-    # t^lambda - 1 = tanh(z) (t^lambda + 1). Dividing between the two roots keeps t^lambda from
-    # overflowing before the result does.
-    result = z.tanh() * (root * (root * inverse) + inverse)
-    # The logarithm stands for a tiny z, and for the NaN of 0 times an infinity.
-    return torch.where(z.abs() > torch.finfo(z.dtype).eps, result, base.log + (half - half))
+    lambda1 = lambda1.to(base.log.dtype)
+    z, radius = lambda1 * base.log, 0.5
+    is_far = z.abs() > radius
+
+    # Near z = 0 that difference cancels, and so does its derivative by lambda1. The series
+    # log(t) (1 + z / 2! + z^2 / 3! + ...) keeps the digits of both.
+    terms = series(only_where(~is_far, z, 0.0), lambda k: 1 / math.factorial(k + 1), radius)
+    near = base.log * terms
+
+    # Dividing between the two roots keeps t^lambda1 from overflowing before the result does.
+    exponent = only_where(is_far, lambda1, 1.0)
+    root = base.root(exponent)
+    far = root * (root / exponent) - 1 / exponent
+
+    # Where t is 0 or infinite, t^lambda1 either vanishes or the result is as infinite as log(t).
+    vanishes = lambda1 * base.edge_log < 0
+    unbounded = torch.where(lambda1.isnan(), math.nan, base.edge_log)
+    edge = torch.where(vanishes, -1 / only_where(vanishes, lambda1, 1.0), unbounded)
+    return torch.where(base.is_regular, torch.where(is_far, far, near), edge)
+
+
+def _partial_by_self(base: _Base, lambda1: Tensor) -> Tensor:
+    """t^(lambda1 - 1), and 0 under the clamp."""
+    exponent = lambda1 - 1
+    z = exponent * base.log
+    # Torch's pow has a wrong second derivative at an exponent of 0, so small powers use exp.
+    is_near = z.abs() < 1
+    near = only_where(is_near, z, 0.0).exp()
+    far = base.root(only_where(~is_near, exponent, 1.0)).square()
+    edge = limit_of_power(base.edge_log, exponent)
+    slope = torch.where(base.is_regular, torch.where(is_near, near, far), edge)
+    return torch.where(base.is_clamped, 0.0, slope)
+
+
+def _partial_by_lambda(base: _Base, lambda1: Tensor) -> Tensor:
+    """(e^z (z - 1) + 1) / lambda1^2, with z = lambda1 log(t)."""
+    z, radius = lambda1 * base.log, 1.0
+    is_near = z.abs() < radius
+    terms = series(only_where(is_near, z, 0.0), lambda k: (k + 1) / math.factorial(k + 2), radius)
+    near = base.log.square() * terms
+
+    exponent = only_where(~is_near, lambda1, 1.0)
+    root = base.root(exponent) / exponent
+    # If z has overflowed to minus infinity then the root is 0, and the product must be 0 too.
+    far = root * (z.clamp(min=torch.finfo(z.dtype).min) - 1) * root + exponent.reciprocal().square()
+
+    vanishes = lambda1 * base.edge_log < 0
+    unbounded = (base.edge_log.abs() + lambda1.abs()).detach()
+    edge = torch.where(vanishes, only_where(vanishes, lambda1, 1.0).pow(-2), unbounded)
+    return torch.where(base.is_regular, torch.where(is_near, near, far), edge)
 
 
 def _partials(
     self: Tensor, lambda1: Tensor, lambda2: Tensor | None, eps: float | None
 ) -> tuple[Tensor, Tensor, Tensor]:
     base = _Base(self, lambda2, eps)
-    lambda1 = lambda1.to(base.t.dtype)
-    by_x = torch.where(base.log.isnan(), math.nan, base.pow((lambda1 - 1) * 0.5).square())
-    by_x = torch.where(base.clamped(), 0.0, by_x)
-    z, root = torch.where(lambda1 == 0, 0.0, lambda1 * base.log), base.pow(lambda1 * 0.5) / lambda1
-    near = base.log.square() * series(z, lambda k: (k + 1) / math.factorial(k + 2), 1)
-    # Where z is -inf the root is 0, and the product must be too.
-    far = root * (z.clamp(min=torch.finfo(z.dtype).min) - 1) * root + lambda1.reciprocal().square()
-    return by_x, torch.where(z.abs() < 1, near, far), by_x
+    lambda1 = lambda1.to(base.log.dtype)
+    by_self = _partial_by_self(base, lambda1)
+    return by_self, _partial_by_lambda(base, lambda1), by_self
 
 
-register_curve("box_cox", _definition, _partials, check_keywords=partial(check_eps, "box_cox"))
+register_curve(
+    "box_cox",
+    _definition,
+    _partials,
+    check_keywords=partial(check_eps, "box_cox"),
+    differentiable_partials=True,
+)
+register_overloads("box_cox", NUMBER_OVERLOADS, box_cox)

@@ -1,43 +1,61 @@
 """The broadcast of two shapes."""
 
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
 from .._compat import assert_on_device
-from .._support import batching, checks, symbolic
-from .._support.registry import Declined, Record, register
+from .._support import batching, checks, numbers, symbolic
+from .._support.registry import Declined, Record, register, register_overloads
 
 _OP = torch.ops.myops.broadcast_args.default
 
 
 def broadcast_args(shape1: Tensor | Sequence[int], shape2: Tensor | Sequence[int]) -> Tensor:
-    """The shape to which two shapes broadcast.
+    """Work out the shape to which two shapes broadcast, by NumPy's rule.
 
-    Two tensors are 1-D, and both int32 or both int64. If either is a sequence, the result is int64.
+    Args:
+        shape1: A sequence of `m` sizes, or an int32 or int64 tensor of shape `[m]`.
+        shape2: Likewise, with `n` sizes. Two tensors must have the same dtype.
+
+    Returns:
+        A tensor of shape `[max(m, n)]`. It has the dtype of the two tensors, and is int64 if either
+        shape is a sequence.
+
+    Raises:
+        RuntimeError: If the shapes do not broadcast, a size is negative, or a tensor has the wrong
+            dtype or is not 1-D.
+
+    Example:
+        >>> import torch
+        >>> import torch_ops
+        >>> torch_ops.broadcast_args(torch.ones(3, 1).shape, [2, 1, 4])
+        tensor([2, 3, 4])
     """
     if isinstance(shape1, Tensor) and isinstance(shape2, Tensor):
         return _OP(shape1, shape2)
     if symbolic.has_proxy(shape1, shape2):
         return symbolic.record(broadcast_args, shape1, shape2)
-    return _OP(
-        as_int64("broadcast_args", "shape1", shape1), as_int64("broadcast_args", "shape2", shape2)
-    )
+    return _OP(_as_int64("shape1", shape1), _as_int64("shape2", shape2))
 
 
-def as_int64(op: str, name: str, shape: Tensor | Sequence[Any]) -> Tensor:
+def _as_int64(name: str, shape: Tensor | Sequence[int]) -> Tensor:
     if isinstance(shape, Tensor):
         return shape.long() if shape.dtype == torch.int32 else shape
-    checks.check_rank(op, name, len(shape))
-    # Under torch.jit.trace sizes are tensors, and must stay so to follow the input.
+    checks.check_rank("broadcast_args", name, len(shape))
+    # Under torch.jit.trace, sizes are tensors. Reading their values would fix them in the trace.
     if any(isinstance(size, Tensor) for size in shape):
         tensor = torch.stack([torch.as_tensor(size, device="cpu") for size in shape])
+    elif any(isinstance(size, torch.SymInt) for size in shape):
+        # Inside an overload, torch.tensor would likewise fix a symbolic size at its present value.
+        tensor = torch.stack([numbers.as_tensor(size, torch.int64) for size in shape])
     else:
         tensor = torch.tensor(list(shape), dtype=None if len(shape) else torch.int64, device="cpu")
-    return tensor if tensor.is_floating_point() else tensor.long()  # the operator refuses a float
+    # Floats are passed on as they are, so that the operator refuses them.
+    return tensor if tensor.is_floating_point() else tensor.long()
 
 
 def _fake(shape1: Tensor, shape2: Tensor) -> Tensor:
@@ -57,7 +75,8 @@ def _fake(shape1: Tensor, shape2: Tensor) -> Tensor:
 
 def _definition(shape1: Tensor, shape2: Tensor) -> Tensor:
     if type(shape1) is type(shape2) is Tensor:
-        # Reporting a mismatch takes the sizes to the host in any case.
+        # These are real tensors on another device. Checking the sizes takes them to the host in any
+        # case, so the CPU's kernel does the work and gives its full error message.
         return _OP(shape1.cpu(), shape2.cpu())
     length, device = torch.sym_max(shape1.shape[0], shape2.shape[0]), _fake(shape1, shape2).device
     a, b = (pad(t.to(device), [length - t.shape[0], 0], value=1) for t in (shape1, shape2))
@@ -66,7 +85,7 @@ def _definition(shape1: Tensor, shape2: Tensor) -> Tensor:
     return torch.where(a == 1, b, a)
 
 
-def _vmap(*_: Any) -> NoReturn:
+def _vmap(*_: object) -> NoReturn:
     raise batching.refuse_batched_shape("broadcast_args")
 
 
@@ -79,4 +98,13 @@ register(
         fusion=Declined("only the kernel can report a mismatch"),
     ),
     _OP,
+)
+register_overloads(
+    "broadcast_args",
+    {
+        "Tensor_List": "(Tensor shape1, SymInt[] shape2) -> Tensor",
+        "List_Tensor": "(SymInt[] shape1, Tensor shape2) -> Tensor",
+        "List": "(SymInt[] shape1, SymInt[] shape2) -> Tensor",
+    },
+    broadcast_args,
 )

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -17,16 +16,37 @@ _LIST, _TENSOR = torch.ops.myops.broadcast_to.default, torch.ops.myops.broadcast
 
 
 def broadcast_to(self: Tensor, shape: Sequence[int] | Tensor) -> Tensor:
-    """A fresh, contiguous copy of `self` at `shape`, by NumPy's rule.
+    """Copy a tensor to a larger shape, by NumPy's rule for broadcasting.
 
-    `shape` is a sequence, in which -1 keeps an existing size, or a 1-D int32 or int64 tensor.
+    Unlike `torch.broadcast_to`, this returns fresh memory, which can be written to.
+
+    Args:
+        self: A tensor of any dtype, whose shape broadcasts to `shape`.
+        shape: The result's sizes. It is a sequence, in which -1 keeps an existing size, or a 1-D
+            int32 or int64 tensor.
+
+    Returns:
+        A contiguous tensor of that shape, with the dtype of `self`.
+
+    Raises:
+        RuntimeError: If `self` does not broadcast to `shape`, or a shape tensor has a negative
+            size, has the wrong dtype or is not 1-D.
+        torch.OutOfMemoryError: If the result cannot be allocated.
+
+    Example:
+        >>> import torch
+        >>> import torch_ops
+        >>> torch_ops.broadcast_to(torch.tensor([1, 2, 3]), [2, -1])
+        tensor([[1, 2, 3],
+                [1, 2, 3]])
     """
     if isinstance(shape, Tensor):
         return _TENSOR(self, shape)
     checks.check_rank("broadcast_to", "shape", 0 if isinstance(shape, Proxy) else len(shape))
     if symbolic.has_proxy(self, shape):
         return symbolic.record(broadcast_to, self, shape)
-    if is_jit_tracing():  # where only torch's own operators follow traced sizes
+    # torch.jit.trace follows changing sizes only into torch's own operators.
+    if is_jit_tracing():
         return self.expand(shape).clone(memory_format=torch.contiguous_format)
     return _LIST(self, shape)
 
@@ -75,7 +95,8 @@ def _tensor_fake(self: Tensor, shape: Tensor) -> Tensor:
             f"broadcast_to: self of shape {brief(self.shape)} does not broadcast to a shape of "
             f"length {rank}"
         )
-    # Only a size of 1 can change. The kernel checks the others.
+    # The shape's values are unknown while tracing. Broadcasting can change only a size of 1, so the
+    # other sizes are kept, and the kernel checks them when it runs.
     context = torch.library.get_ctx()
     sizes = [1] * (rank - self.ndim) + list(self.shape)
     return self.new_empty([context.new_dynamic_size() if known(n == 1) else n for n in sizes])
@@ -92,18 +113,24 @@ def _tensor_definition(self: Tensor, shape: Tensor) -> Tensor:
     return torch.expand_copy(self, sizes)
 
 
-def _sharding(self: Any, shape: Sequence[int]) -> sharding.Ways:
+def _sharding(self: sharding.Shaped, shape: Sequence[int]) -> sharding.Ways:
     added = len(shape) - self.ndim
     result = [self.shape[i - added] if size == -1 else size for i, size in enumerate(shape)]
     return sharding.along_each_dimension(result, [self.shape])
 
 
-def _vmap(info: Any, dims: Sequence[Any], self: Tensor, shape: Any) -> tuple[Tensor, int]:
+def _vmap(
+    info: batching.VmapInfo,
+    dims: Sequence[batching.Dim],
+    self: Tensor,
+    shape: Tensor | Sequence[int],
+) -> tuple[Tensor, int]:
     if isinstance(shape, Tensor) and dims[1] is not None:
         raise batching.refuse_batched_shape("broadcast_to")
     sample = batching.sample(self, dims[0])
     if isinstance(shape, Tensor):
         checks.check_shape_tensor("broadcast_to", "shape", shape)
+        # The sizes may be unknown, so this checks only that the shape has enough of them.
         _fake(sample, [1] * (len(shape) - sample.ndim) + [-1] * min(len(shape), sample.ndim))
         whole = torch.cat([shape.new_full((1,), info.batch_size), shape])
         return _TENSOR(batching.batch_first(self, dims[0], len(shape)), whole), 0

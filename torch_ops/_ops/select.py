@@ -1,7 +1,6 @@
 """Choosing between two tensors by a condition."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -9,19 +8,36 @@ from torch import Tensor
 from .._support import batching, checks, numbers, sharding, symbolic
 from .._support.checks import brief
 from .._support.layout import empty_result
-from .._support.registry import Fusion, Record, register
+from .._support.registry import Fusion, Record, register, register_overloads
 
 _OP = torch.ops.myops.select.default
+# An error message suggests indexing the condition with None, up to this many times.
 _LONGEST_HINT = 8
 
 
 def select(condition: Tensor, x: Tensor | complex, y: Tensor | complex) -> Tensor:
-    """`x` where `condition` holds and `y` elsewhere. This is unrelated to `torch.select`.
+    """Take `x` where `condition` holds and `y` elsewhere. This is unrelated to `torch.select`.
 
-    A condition with as many dimensions as the branches, or more, broadcasts as in `torch.where`.
-    One with fewer lines up with the *leading* dimensions: a `[B]` mask picks rows, and a `[B, T]`
-    mask picks steps of `[B, T, F]`. Either branch may be a number, and dtypes are promoted as in
-    `torch.where`.
+    Args:
+        condition: A bool tensor. If it has at least as many dimensions as both branches, it
+            broadcasts as in `torch.where`. If it has fewer, it lines up with their *leading*
+            dimensions: a `[B]` mask picks rows, and a `[B, T]` mask picks steps of `[B, T, F]`.
+        x: The values where the condition holds, as a tensor or a number.
+        y: The values elsewhere, as a number or a tensor that broadcasts with `x`.
+
+    Returns:
+        A tensor of the broadcast shape, with the dtype that `torch.where` would give.
+
+    Raises:
+        RuntimeError: If `condition` is not bool, the shapes do not fit, or the tensors are on
+            different devices.
+
+    Example:
+        >>> import torch
+        >>> import torch_ops
+        >>> torch_ops.select(torch.tensor([True, False]), torch.tensor([[1, 2], [3, 4]]), 0)
+        tensor([[1, 2],
+                [0, 0]])
     """
     if isinstance(x, Tensor) and isinstance(y, Tensor):
         return _OP(condition, x, y)
@@ -32,25 +48,30 @@ def select(condition: Tensor, x: Tensor | complex, y: Tensor | complex) -> Tenso
     return _OP(condition, _as_branch(x, dtype, y, condition), _as_branch(y, dtype, x, condition))
 
 
-def _beside_number(dtype: torch.dtype, value: Any) -> torch.dtype:
+def _beside_number(dtype: torch.dtype, value: Tensor | complex) -> torch.dtype:
     """A number changes the dtype only if it is of a higher kind, such as 0.5 beside integers."""
-    number: Any = None if isinstance(value, Tensor) else numbers.kind_of(value)
+    number = None if isinstance(value, Tensor) else numbers.kind_of(value)
     if isinstance(number, complex | float) and dtype in checks.INTEGERS:
         dtype = torch.get_default_dtype()
     if isinstance(number, complex):
-        # Its precision follows the release, and Dynamo cannot trace dtype.to_complex().
+        # Torch's releases differ in the complex dtype that they choose, so this asks torch. Dynamo
+        # can trace that, but not dtype.to_complex().
         return (torch.empty(0, dtype=dtype, device="meta") * 1j).dtype
     is_int = isinstance(number, int) and not isinstance(number, bool)
     return torch.int64 if dtype == torch.bool and is_int else dtype
 
 
-def _as_branch(value: Any, dtype: torch.dtype, other: Any, condition: Tensor) -> Tensor:
+def _as_branch(
+    value: Tensor | complex, dtype: torch.dtype, other: Tensor | complex, condition: Tensor
+) -> Tensor:
+    """One branch as a tensor of the result's dtype. `other` is the other branch."""
     if isinstance(value, Tensor):
         return value.to(dtype)
-    if torch.compiler.is_compiling():
+    if torch.compiler.is_compiling() or isinstance(value, numbers.SYMBOLIC):
         return numbers.as_tensor(value, dtype)
     like = other if isinstance(other, Tensor) else condition
-    if dtype.is_complex and dtype.itemsize == 4:  # which torch cannot always fill
+    # Torch cannot fill a tensor of every 32-bit complex dtype directly.
+    if dtype.is_complex and dtype.itemsize == 4:
         return like.new_full((), numbers.plain(value), dtype=torch.complex64).to(dtype)
     return like.new_full((), numbers.plain(value), dtype=dtype)
 
@@ -95,7 +116,8 @@ def _fake(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
         sizes, strides = [*condition.shape, *ones], [*condition.stride(), *ones]
         condition = torch.empty_strided(sizes, strides, device="meta")
     dtype = _result_dtype(x, y)
-    # A branch that is converted loses its gaps and repeats.
+    # The kernel first converts a branch of another dtype, which makes it dense. The layout of the
+    # result follows from that copy.
     branches = [t if t.dtype == dtype else torch.empty_like(t, device="meta") for t in (x, y)]
     return empty_result(shape, [condition, *branches], dtype, device)
 
@@ -108,20 +130,22 @@ def _definition(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
 
 
 def _vmap(
-    info: Any, dims: Sequence[batching.Dim], condition: Tensor, x: Tensor, y: Tensor
+    info: batching.VmapInfo, dims: Sequence[batching.Dim], condition: Tensor, x: Tensor, y: Tensor
 ) -> tuple[Tensor, int]:
     like = _fake(*batching.samples((condition, x, y), dims))
     condition = condition[None] if dims[0] is None else condition.movedim(dims[0], 0)
-    # A batch of 0-dim tensors has a dimension, but must not raise the precision.
+    # Type promotion gives 0-dim tensors less weight, but a batch of them has a dimension. So both
+    # branches are first converted to the dtype of one sample's result.
     x = batching.full_batch(x.to(like.dtype), dims[1], like.ndim, info.batch_size)
     return _OP(condition, x, batching.batch_first(y.to(like.dtype), dims[2], like.ndim)), 0
 
 
-def _sharding(condition: Any, x: Any, y: Any) -> sharding.Ways:
+def _sharding(condition: sharding.Shaped, x: sharding.Shaped, y: sharding.Shaped) -> sharding.Ways:
     if condition.ndim >= max(x.ndim, y.ndim):
         return sharding.elementwise(condition, x, y)
     result = torch.broadcast_shapes(x.shape, y.shape)
-    # Padded on the right, the condition keeps its dimensions' numbers. No size matches -1.
+    # The condition lines up with the leading dimensions, so its shape is padded on the right. The
+    # padding of -1 matches no size, so the condition is never split along those dimensions.
     padded = [*condition.shape, *[-1] * (len(result) - condition.ndim)]
     return sharding.along_each_dimension(result, [padded, x.shape, y.shape])
 
@@ -135,4 +159,13 @@ register(
         fusion=Fusion(_definition),
     ),
     _OP,
+)
+register_overloads(
+    "select",
+    {
+        "ScalarOther": "(Tensor condition, Tensor x, Scalar y) -> Tensor",
+        "ScalarSelf": "(Tensor condition, Scalar x, Tensor y) -> Tensor",
+        "Scalar": "(Tensor condition, Scalar x, Scalar y) -> Tensor",
+    },
+    select,
 )

@@ -9,34 +9,77 @@ from .._compat import Operator
 from .._support import symbolic
 from .._support.arithmetic import sign_where
 from .._support.curves import at_compute_dtype, register_curve
-from .._support.numbers import as_parameter
+from .._support.numbers import Parameter, as_parameter
+from .._support.registry import register_overloads
 
 _myops = torch.ops.myops
 _FORWARD, _INVERSE = _myops.yeo_johnson.default, _myops.inv_yeo_johnson.default
 
 
-def yeo_johnson(self: Tensor, lambda1: Tensor | float) -> Tensor:
-    """`box_cox(self, lambda1, 1)` from 0 upwards, and `-box_cox(-self, 2 - lambda1, 1)` below.
+def yeo_johnson(self: Tensor, lambda1: Parameter) -> Tensor:
+    """Apply the Yeo-Johnson transform, which makes skewed data of any sign more nearly normal.
 
-    `lambda1` broadcasts to `self`, whose shape and dtype the result has. It is within 4 ULP.
+    The result is `box_cox(self, lambda1, 1)` from 0 upwards, and `-box_cox(-self, 2 - lambda1, 1)`
+    below 0. It is within 4 ULP, and differentiable by both arguments.
+
+    Args:
+        self: The data, of any shape and real dtype.
+        lambda1: The exponent. It is a number, or a tensor or NumPy array that broadcasts to the
+            shape of `self`, such as `[features]` for data of shape `[rows, features]`.
+
+    Returns:
+        A tensor with the shape and dtype of `self`. Integers give the default floating dtype.
+
+    Raises:
+        RuntimeError: If an argument is complex, `lambda1` does not broadcast to `self`, or the
+            tensors are on different devices.
+
+    Example:
+        >>> import torch
+        >>> import torch_ops
+        >>> torch_ops.yeo_johnson(torch.tensor([-3.0, 0.0, 3.0]), 0.5)
+        tensor([-4.6667,  0.0000,  2.0000])
     """
     if symbolic.has_proxy(lambda1):
         return symbolic.record(yeo_johnson, self, lambda1)
-    return _FORWARD(self, as_parameter(lambda1))
+    return _FORWARD(self, as_parameter(lambda1, like=self))
 
 
-def inv_yeo_johnson(self: Tensor, lambda1: Tensor | float) -> Tensor:
-    """Undo `yeo_johnson`. Past the end of the range, the result is an infinity of that sign."""
+def inv_yeo_johnson(self: Tensor, lambda1: Parameter) -> Tensor:
+    """Undo `yeo_johnson`, for instance to turn a model's prediction back into the data's units.
+
+    With `lambda1` below 0 or above 2, the range of `yeo_johnson` is bounded on one side. A value
+    past that bound gives an infinity of its own sign, with gradients of 0.
+
+    Args:
+        self: The transformed values, of any shape and real dtype.
+        lambda1: The exponent. It is a number, or a tensor or NumPy array that broadcasts to the
+            shape of `self`.
+
+    Returns:
+        A tensor with the shape and dtype of `self`. Integers give the default floating dtype.
+
+    Raises:
+        RuntimeError: If an argument is complex, `lambda1` does not broadcast to `self`, or the
+            tensors are on different devices.
+
+    Example:
+        >>> import torch
+        >>> import torch_ops
+        >>> torch_ops.inv_yeo_johnson(torch.tensor([0.2, 2.0]), -1)
+        tensor([0.2500,    inf])
+    """
     if symbolic.has_proxy(lambda1):
         return symbolic.record(inv_yeo_johnson, self, lambda1)
-    return _INVERSE(self, as_parameter(lambda1))
+    return _INVERSE(self, as_parameter(lambda1, like=self))
 
 
 def _side(self: Tensor, lambda1: Tensor) -> tuple[Tensor, list[Tensor]]:
     """Each element's sign, and the arguments for Box-Cox on its side of 0."""
     x, lambda1 = at_compute_dtype(self, lambda1)
     negative = x < 0
-    sign = sign_where(negative, x.dtype)  # abs would have a slope of 0 at 0
+    # The magnitude is sign * x, because autograd gives abs a slope of 0 at 0.
+    sign = sign_where(negative, x.dtype)
     one = x.new_full((), 1.0, dtype=x.dtype)
     return sign, [sign * x, torch.where(negative, 2 - lambda1, lambda1), one]
 
@@ -47,14 +90,26 @@ def _definition(op: Operator, self: Tensor, lambda1: Tensor) -> Tensor:
 
 
 def _partials(backward: Operator, self: Tensor, lambda1: Tensor) -> tuple[Tensor, Tensor]:
-    _, arguments = _side(self, lambda1)
-    return backward(arguments[-1], *arguments, 0.0, [True, True, False])[:2]
+    """Below 0 the result and both arguments are negated, so the signs cancel in each derivative."""
+    _, (magnitude, exponent, one) = _side(self, lambda1)
+    grad, shift, eps, wanted = one, one, 0.0, [True, True, False]
+    by_self, by_lambda, _ = backward(grad, magnitude, exponent, shift, eps, wanted)
+    return by_self, by_lambda
 
 
-for _prefix in ("", "inv_"):
-    register_curve(
-        f"{_prefix}yeo_johnson",
-        partial(_definition, getattr(_myops, f"{_prefix}box_cox").default),
-        partial(_partials, getattr(_myops, f"_{_prefix}box_cox_backward").default),
-        differentiable_partials=True,
-    )
+register_curve(
+    "yeo_johnson",
+    partial(_definition, _myops.box_cox.default),
+    partial(_partials, _myops._box_cox_backward.default),
+    differentiable_partials=True,
+)
+register_curve(
+    "inv_yeo_johnson",
+    partial(_definition, _myops.inv_box_cox.default),
+    partial(_partials, _myops._inv_box_cox_backward.default),
+    differentiable_partials=True,
+)
+
+_NUMBER_OVERLOADS = {"Scalar": "(Tensor self, Scalar lambda1) -> Tensor"}
+register_overloads("yeo_johnson", _NUMBER_OVERLOADS, yeo_johnson)
+register_overloads("inv_yeo_johnson", _NUMBER_OVERLOADS, inv_yeo_johnson)

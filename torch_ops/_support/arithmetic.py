@@ -1,7 +1,10 @@
-"""Accurate pieces for the portable definitions.
+"""Accurate building blocks for the portable definitions.
 
 They need no float64, which MPS lacks, and no expm1 or log1p, which ONNX turns into forms that
 cancel. They stay right where a compiler contracts a product and a sum into one operation.
+
+A lowered program and a higher derivative both run autograd through these operations. So every
+formula must have the right derivative as well as the right value; see `only_where`.
 """
 
 import math
@@ -13,7 +16,18 @@ from torch import Tensor
 from .._compat import known
 
 
+def only_where(taken: Tensor, x: Tensor, otherwise: float) -> Tensor:
+    """An input for one branch of a `torch.where`: `x` where it is taken, and harmless elsewhere.
+
+    Autograd sends a gradient of 0 through the branch that is not taken. If that branch is infinite
+    or NaN there, the 0 becomes NaN and spoils the gradient of the branch that is taken. Passing
+    each input of the branch through this function prevents that.
+    """
+    return torch.where(taken, x, otherwise)
+
+
 def finite_or_zero(x: Tensor) -> Tensor:
+    """Replace each infinity and NaN by 0."""
     return torch.where(x.abs() < math.inf, x, 0.0)
 
 
@@ -23,25 +37,37 @@ def sign_where(negative: Tensor, dtype: torch.dtype) -> Tensor:
 
 
 def two_sum(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
-    """The rounded sum and its error, which is NaN if the sum is not finite."""
+    """The rounded sum, and the error for which `a + b = sum + error` holds exactly.
+
+    The error is NaN if the sum is not finite.
+    """
     total = a + b
     from_b = total - a
     return total, (a - (total - from_b)) + (b - from_b)
 
 
 def two_product(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
-    """The rounded product and its error, by Dekker's method. Every product in it is exact."""
+    """The rounded product, and the error for which `a * b = product + error` holds exactly.
+
+    This is Dekker's method: each factor is split into two halves, whose products are exact. Near
+    overflow the factors cannot be split, and the error is given as 0.
+    """
+    splitter = 2.0**27 if a.dtype == torch.float64 else 2.0**12
+    greatest, plain = torch.finfo(a.dtype).max / 2, a * b
+    can_split = (a.abs() < greatest / splitter) & (b.abs() < greatest / splitter)
+    can_split = can_split & (plain.abs() < greatest)
 
     def halves(x: Tensor) -> tuple[Tensor, Tensor]:
-        scaled = x * (2.0**27 if x.dtype == torch.float64 else 2.0**12) + x
+        scaled = x * splitter + x
         high = scaled - (scaled - x)
         return high, x - high
 
-    (a1, a2), (b1, b2) = halves(a), halves(b)
+    a1, a2 = halves(only_where(can_split, a, 0.0))
+    b1, b2 = halves(only_where(can_split, b, 0.0))
     high, middle = a1 * b1, a1 * b2 + a2 * b1
     product = high + middle
     product, error = two_sum(product, (high - product + middle) + a2 * b2)
-    return torch.where(product.abs() < math.inf, product, a * b), finite_or_zero(error)
+    return torch.where(can_split, product, plain), error
 
 
 def series(x: Tensor, coefficient: Callable[[int], float], radius: float) -> Tensor:
@@ -56,14 +82,21 @@ def series(x: Tensor, coefficient: Callable[[int], float], radius: float) -> Ten
 
 
 def expm1(z: Tensor) -> Tensor:
-    """e^z - 1, in a form that does not cancel."""
+    """e^z - 1, as tanh(z / 2) (e^z + 1), which does not cancel near 0."""
     return (z * 0.5).tanh() * (z.exp() + 1)
 
 
-# A device that functionalizes, as XLA does, has no views at the level where a definition runs.
+def limit_of_power(log: Tensor, exponent: Tensor) -> Tensor:
+    """t^exponent, given that log(t) is infinite or NaN. It is a constant to autograd."""
+    return torch.where((exponent == 0) & ~log.isnan(), 1.0, (exponent * log).exp()).detach()
+
+
+# The functions below avoid views. On a device that functionalizes, such as XLA, a definition runs
+# after torch has removed all views, and may not make new ones.
 
 
 def is_same_shape(a: Tensor, b: Tensor) -> bool:
+    """Whether the shapes are equal. A size that depends on data counts as different."""
     return a.ndim == b.ndim and all(known(m == n) for m, n in zip(a.shape, b.shape, strict=True))
 
 

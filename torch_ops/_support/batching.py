@@ -1,16 +1,27 @@
 """Helpers for vmap rules, which put the batch dimension first and call the operator once."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
 
 Dim = int | None
+"""The dimension along which an argument is batched, or None if all samples share it."""
+
+
+class VmapInfo(Protocol):
+    """The first argument that torch passes to a vmap rule."""
+
+    @property
+    def batch_size(self) -> int: ...
 
 
 def sample(argument: Any, dim: Dim) -> Any:
-    """A meta tensor like one sample. Running the fake on samples gives errors in their terms."""
+    """A meta tensor with the shape and dtype of one sample of the argument.
+
+    A rule runs the fake on these, so that an error names the shapes that the user's function sees.
+    """
     if not isinstance(argument, Tensor):
         return argument
     shape = [size for index, size in enumerate(argument.shape) if index != dim]
@@ -22,7 +33,7 @@ def samples(arguments: Sequence[Any], dims: Sequence[Dim]) -> list[Any]:
 
 
 def nth_sample(arguments: Sequence[Any], dims: Sequence[Any], index: int) -> list[Any]:
-    """Views of one sample, through lists too."""
+    """Views of sample `index` of each argument, and of each tensor in a list of them."""
     return [
         nth_sample(a, dim, index)
         if isinstance(a, list)
@@ -41,16 +52,16 @@ def batch_first(argument: Any, dim: Dim, rank: int) -> Any:
 
 
 def full_batch(tensor: Tensor, dim: Dim, rank: int, size: int) -> Tensor:
-    """As batch_first, for an argument that must have the batch dimension."""
+    """Like `batch_first`, but an argument that is not batched is expanded to the batch's size."""
     if dim is None:
         tensor, dim = tensor.expand(size, *tensor.shape), 0
     return batch_first(tensor, dim, rank)
 
 
 def fused_backward_rule(op: Callable[..., Any]) -> Callable[..., Any]:
-    """The rule for `op(grad, *arguments, output_mask)`."""
+    """Make the vmap rule of a backward operator, `op(grad, *arguments, output_mask)`."""
 
-    def rule(info: Any, dims: Sequence[Any], *arguments: Any) -> tuple[Any, Any]:
+    def rule(info: VmapInfo, dims: Sequence[Any], *arguments: Any) -> tuple[Any, Any]:
         *operands, mask = arguments
         each = samples(operands, dims[:-1])
         rank = max(t.ndim for t in each if isinstance(t, Tensor))

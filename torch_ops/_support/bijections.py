@@ -1,13 +1,17 @@
 """What our transforms need from `torch.distributions`, and do not find there."""
 
+import copy
 import math
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 from torch.distributions import Transform, biject_to, constraints, transform_to
 
 from .._compat import InverseTransform
+
+_Self = TypeVar("_Self", bound="Increasing")
 
 
 class Increasing(Transform):
@@ -18,21 +22,49 @@ class Increasing(Transform):
 
     @property
     def inv(self) -> Transform:
+        """The inverse transform."""
         return _Inverse(self)
+
+    def with_cache(self: _Self, cache_size: int = 1) -> _Self:
+        """Give the same transform with another size of cache.
+
+        Args:
+            cache_size: With 1 the transform remembers its latest input and output, so that
+                inverting that output costs nothing. With 0 it remembers nothing.
+
+        Returns:
+            This transform if its cache has that size, and otherwise a copy that shares its tensors.
+
+        Raises:
+            ValueError: If `cache_size` is neither 0 nor 1.
+
+        Example:
+            >>> import torch
+            >>> from torch_ops.distributions import BoxCoxTransform
+            >>> transform, x = BoxCoxTransform(0.5).with_cache(), torch.tensor(9.0)
+            >>> transform.inv(transform(x)) is x
+            True
+        """
+        if self._cache_size == cache_size:
+            return self
+        other = copy.copy(self)
+        Transform.__init__(other, cache_size)
+        return other
 
 
 class _Inverse(InverseTransform):
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__.copy()  # torch's would drop the transform that this inverts
+        # Torch's own method leaves out `_inv`, which here is the transform that this one inverts.
+        return self.__dict__.copy()
 
 
 def unless_missing(value: Tensor, missing: Tensor) -> Tensor:
-    """NaN where it is missing. No gradient comes back from there, not even a NaN."""
+    """The value, with NaN where `missing` holds. Those elements pass back a gradient of 0."""
     return torch.where(missing, math.nan, value)
 
 
 def equal(a: Tensor, b: Tensor) -> bool:
-    """By value, whatever the dtypes and devices."""
+    """Whether the tensors have the same shape and values, whatever their dtypes and devices."""
     return a is b or (a.shape == b.shape and bool((a.cpu() == b.cpu()).all()))
 
 
@@ -40,13 +72,18 @@ class Range(constraints.interval):
     """A closed half-line or the whole line, element by element."""
 
     def check(self, value: Tensor) -> Tensor:
-        # The operators round their parameters so, and an end of the range must pass.
+        # The operators round their parameters to the value's dtype. The bounds are rounded in the
+        # same way, so that a result at an end of the range passes the check.
         dtype = value.dtype if value.is_floating_point() else self.lower_bound.dtype
         return (self.lower_bound.to(dtype) <= value) & (value <= self.upper_bound.to(dtype))
 
 
 class _OntoRange(Increasing):
-    """An exponential from the finite end, or the identity where there is none."""
+    """Maps the real line onto a `Range`, for `biject_to` and `transform_to`.
+
+    The map is `end + exp(x)` above a lower end, `end - exp(-x)` below an upper end, and the
+    identity where there is no end. `_side` is 1, -1 and 0 in those cases.
+    """
 
     domain = constraints.real
 
@@ -57,15 +94,25 @@ class _OntoRange(Increasing):
         self._side = low.isfinite().to(torch.int8) - high.isfinite().to(torch.int8)
         self._end = low.where(low.isfinite(), high).where(self._side != 0, 0)
 
+    def _end_beside(self, value: Tensor) -> Tensor:
+        """The end in the value's dtype. A number is held in float64, which must not spread."""
+        return self._end.to(value.dtype) if value.is_floating_point() else self._end
+
     def _call(self, x: Tensor) -> Tensor:
-        return torch.where(self._side == 0, x, self._end + self._side * (self._side * x).exp())
+        bounded = self._end_beside(x) + self._side * (self._side * x).exp()
+        return torch.where(self._side == 0, x, bounded)
 
     def _inverse(self, y: Tensor) -> Tensor:
-        distance = torch.where(self._side == 0, 1, self._side * (y - self._end))
+        distance = torch.where(self._side == 0, 1, self._side * (y - self._end_beside(y)))
         return torch.where(self._side == 0, y, self._side * distance.log())
 
     def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
         return self._side * x
+
+    def forward_shape(self, shape: Sequence[int]) -> torch.Size:
+        return torch.broadcast_shapes(shape, self._side.shape)
+
+    inverse_shape = forward_shape
 
 
 biject_to.register(Range, _OntoRange)

@@ -18,7 +18,7 @@ _MAX_RANK, _ENDS = 1000, 6
 
 
 def brief(sizes: Shape) -> str:
-    """A shape for a message. A long one loses its middle."""
+    """Format a shape for an error message, with only the first and last sizes of a long one."""
     shown = sizes if len(sizes) <= 2 * _ENDS else [*sizes[:_ENDS], "...", *sizes[-_ENDS:]]
     return f"[{', '.join(map(str, shown))}]"
 
@@ -33,7 +33,10 @@ def compute_dtype(dtype: torch.dtype) -> torch.dtype:
 
 
 def common_device(op: str, **arguments: object) -> torch.device:
-    """The tensors' device. A 0-dim tensor on the CPU goes with any."""
+    """Check that the tensors are strided and share a device, and return that device.
+
+    A 0-dim tensor on the CPU goes with tensors on any device.
+    """
     placed = {}
     for name, tensor in arguments.items():
         if isinstance(tensor, Tensor):
@@ -65,6 +68,7 @@ def check_shape_tensor(op: str, name: str, shape: Tensor) -> None:
 
 
 def check_expands(sizes: Shape, shape: Shape, message: Callable[[], str]) -> None:
+    """Raise RuntimeError with the message unless `sizes` broadcasts to `shape`."""
     require(len(sizes) <= len(shape), message)
     for size, target in zip(reversed(sizes), reversed(shape), strict=False):
         if not known(size == 1):
@@ -83,7 +87,7 @@ def check_broadcasts_to_self(op: str, name: str, argument: Tensor, self: Tensor)
 
 
 def broadcast(op: str, first: str, a: Shape, second: str, b: Shape) -> list[int]:
-    """The shape to which a and b broadcast."""
+    """The shape to which `a` and `b` broadcast. An error calls them `first` and `second`."""
     rank = max(len(a), len(b))
     padded = ([1] * (rank - len(sizes)) + list(sizes) for sizes in (a, b))
     shape = [n if known(m == 1) else m for m, n in zip(*padded, strict=True)]

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._compat import schema_of
 from . import batching, checks, sharding
 from .arithmetic import spread, summed_to
 from .layout import empty_result
@@ -17,22 +18,32 @@ from .registry import Function, Fusion, Record, register, register_expansion
 
 
 def result_dtype(self: Tensor) -> torch.dtype:
+    """The dtype of `self`, or the default dtype if it holds integers."""
     return self.dtype if self.dtype.is_floating_point else torch.get_default_dtype()
 
 
 def compute_dtype(self: Tensor, result: torch.dtype) -> torch.dtype:
-    """Integers that float32 would round are read in float64, on any device that has that."""
+    """The dtype in which a curve is computed, which is float32 or wider.
+
+    Integers of 32 bits or more use float64 on any device that has it, since float32 would round
+    them.
+    """
     is_wide_integer = not self.dtype.is_floating_point and self.dtype.itemsize >= 4
     return torch.float64 if is_wide_integer and not self.is_mps else checks.compute_dtype(result)
 
 
 def at_compute_dtype(self: Tensor, *parameters: Tensor) -> list[Tensor]:
+    """Convert `self` and the parameters to the dtype in which the curve is computed."""
     dtype = compute_dtype(self, result_dtype(self))
     return [tensor.to(dtype) for tensor in (self, *parameters)]
 
 
 def _chain(grad: Tensor, partial: Tensor) -> Tensor:
-    """If either factor is 0, so is the product. It stays differentiable by that factor."""
+    """The chain rule's `grad * partial`, in which 0 times an infinity or NaN is 0.
+
+    That keeps a masked element out of the gradients. Only the factor that is not finite is
+    replaced, so an ordinary product keeps its derivative by a factor that happens to be 0.
+    """
     grad = torch.where((partial == 0) & ~grad.isfinite(), 0.0, grad)
     return grad * torch.where((grad == 0) & ~partial.isfinite(), 0.0, partial)
 
@@ -48,12 +59,19 @@ def register_curve(
 ) -> None:
     """Register the records of the operator and of its backward.
 
-    `partials` takes the arguments by position, and gives the derivatives at each element. If it is
-    differentiable, it also supplies the higher orders.
+    Args:
+        name: The operator's name, without the namespace.
+        definition: The curve in torch operations, as `Record.definition` describes.
+        partials: Takes all the operator's arguments by position, and returns the derivative at each
+            element by each of the leading arguments.
+        check_keywords: Takes the keyword arguments, and raises an error if one is invalid.
+        dtype_of: Takes the positional arguments, and returns the result's dtype.
+        differentiable_partials: Whether autograd may differentiate `partials`, which then supplies
+            the derivatives of second and higher order.
     """
     op = getattr(torch.ops.myops, name).default
     backward_op = getattr(torch.ops.myops, f"_{name.lstrip('_')}_backward").default
-    names = [argument.name for argument in op._schema.arguments]
+    names = [argument.name for argument in schema_of(op).arguments]
 
     def usual_fake(*arguments: Any, **keywords: Any) -> Tensor:
         self = arguments[0]
@@ -67,7 +85,9 @@ def register_curve(
 
     fake = own_fake or usual_fake
 
-    def vmap(info: Any, dims: Sequence[batching.Dim], *arguments: Any, **keywords: Any) -> Any:
+    def vmap(
+        info: batching.VmapInfo, dims: Sequence[batching.Dim], *arguments: Any, **keywords: Any
+    ) -> tuple[Tensor, int]:
         rank = fake(*batching.samples(arguments, dims), **keywords).ndim
         self = batching.full_batch(arguments[0], dims[0], rank, info.batch_size)
         pairs = zip(arguments[1:], dims[1:], strict=True)

@@ -17,7 +17,11 @@ def _equal(a: Shape, b: Shape) -> bool:
 
 
 def _innermost_first(shape: Shape, operands: Sequence[Tensor]) -> list[int]:
-    """The dimensions in order of stride. The first operand with an opinion decides."""
+    """Sort the dimensions by stride, with the insertion sort that TensorIterator uses.
+
+    Two dimensions are ordered by the first operand that is broadcast along neither of them and
+    tells them apart.
+    """
     strides = []
     for operand in operands:
         added = len(shape) - operand.ndim
@@ -52,8 +56,9 @@ def _innermost_first(shape: Shape, operands: Sequence[Tensor]) -> list[int]:
 def empty_result(
     shape: Shape, operands: Sequence[Tensor], dtype: torch.dtype, device: torch.device
 ) -> Tensor:
+    """An empty tensor with the layout that the kernel would give a result of these operands."""
     first = operands[0]
-    if device.type in ("lazy", "xla"):  # which have no strides
+    if device.type in ("lazy", "xla"):  # These devices have no strides.
         return torch.empty(shape, dtype=dtype, device=device)
     if all(_equal(operand.shape, shape) for operand in operands):
         for memory_format in (torch.contiguous_format, torch.channels_last):

@@ -1,37 +1,46 @@
-"""Numbers as arguments, which must mean the same in eager mode, compiled and exported."""
+"""Numbers and NumPy arrays as arguments. They mean the same eager, compiled and exported."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from .._compat import is_exporting
 
+Parameter: TypeAlias = Tensor | float | NDArray[np.floating] | NDArray[np.integer]
+"""The forms in which a lambda or a shift can be given."""
+
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
 
-def _is_numpy(number: Any) -> bool:
-    # Dynamo turns NumPy's scalars into 0-dim arrays.
+def _is_numpy(number: object) -> bool:
+    # Dynamo turns NumPy's scalars into 0-dim arrays, so those count as numbers too.
     return isinstance(number, (np.generic, np.ndarray)) and number.ndim == 0
 
 
-def is_number(value: Any) -> bool:
+def is_number(value: object) -> bool:
+    """Whether the value is a Python, NumPy or symbolic number."""
     return isinstance(value, (int, float, complex, *SYMBOLIC)) or _is_numpy(value)
 
 
-def needs_tensor(number: Any) -> bool:
-    """Whether passing it as a number would cost a compile for each value, or keep the first."""
+def needs_tensor(number: object) -> bool:
+    """Whether Dynamo is tracing, and can follow this number's value only inside a tensor.
+
+    Passed to an operator as a number, it would cost one compile for each value. A NumPy scalar
+    would even keep its first value.
+    """
     return torch.compiler.is_dynamo_compiling() and (not is_exporting() or _is_numpy(number))
 
 
 def plain(number: Any) -> Any:
-    """torch.ops refuses most of NumPy's scalars, which torch's functions take."""
+    """Turn a NumPy scalar into a Python number, because torch.ops refuses most of NumPy's."""
     return number.item() if _is_numpy(number) else number
 
 
 def kind_of(number: Any) -> complex:
-    """A Python number of the same kind, for working out dtypes."""
+    """A Python number of the same kind (bool, int, float or complex), for working out dtypes."""
     if _is_numpy(number):
         dtype = torch.as_tensor(number).dtype
         if dtype.is_complex or dtype.is_floating_point:
@@ -43,20 +52,27 @@ def kind_of(number: Any) -> complex:
 
 
 def as_tensor(number: Any, dtype: torch.dtype = torch.float64) -> Tensor:
-    """A 0-dim tensor on the CPU, which goes with tensors on any device."""
+    """The number as a 0-dim tensor on the CPU, which goes with tensors on any device."""
     if isinstance(kind_of(number), complex):
         dtype = torch.promote_types(dtype, torch.complex64)
-    if needs_tensor(number):
-        if _is_numpy(number):
-            return torch.as_tensor(number, device="cpu").to(dtype)
-        if isinstance(number, float):
-            # Dynamo keeps a float symbolic in arithmetic, but not as a factory's argument.
-            return (torch.ones((), dtype=torch.float64, device="cpu") * number).to(dtype)
-    # The first is slow, but the ONNX exporter rounds the second's number to float32.
-    make: Any = torch.tensor if is_exporting() else torch.scalar_tensor
-    return make(plain(number), dtype=dtype, device="cpu")
+    if needs_tensor(number) and _is_numpy(number):
+        return torch.as_tensor(number, device="cpu").to(dtype)
+    number = plain(number)
+    is_traced = needs_tensor(number) or is_exporting() or isinstance(number, SYMBOLIC)
+    if is_traced and isinstance(kind_of(number), float):
+        # A traced float survives only in arithmetic with a tensor. Given to a factory function, it
+        # would cost one compile for each value, and the ONNX exporter would round it to float32.
+        return (torch.ones((), dtype=torch.float64, device="cpu") * number).to(dtype)
+    return torch.scalar_tensor(number, dtype=dtype, device="cpu")
 
 
-def as_parameter(value: Any) -> Any:
-    """A tensor or None as it is, and a number as a tensor."""
-    return value if value is None or isinstance(value, Tensor) else as_tensor(value)
+def as_parameter(value: Parameter, like: Tensor | None = None) -> Tensor:
+    """A lambda or a shift as a tensor. An array is copied to the device of `like`, or the CPU."""
+    # None is passed on, for the operator to accept or to refuse by the argument's name.
+    if value is None or isinstance(value, Tensor):
+        return value
+    if isinstance(value, np.ndarray) and value.ndim > 0:
+        # Torch cannot share the memory of an array that is read-only or has negative strides.
+        tensor = torch.from_numpy(value.copy())
+        return tensor if like is None else tensor.to(like.device)
+    return as_tensor(value)

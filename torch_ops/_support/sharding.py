@@ -5,16 +5,27 @@ work over one dimension of a mesh: where the results lie, and where the tensor a
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 import torch
 
 from .checks import Shape
 
 Place = int | Literal["whole", "sum"]
-"""Split along that dimension, whole on every rank, or a sum over the ranks."""
+"""How a tensor lies: split along that dimension, whole on every rank, or as a sum over ranks."""
 
 Ways = Iterator[tuple[list[Place | None], list[Place]]]
+"""Each item holds the places of the results, and then those of the tensor arguments."""
+
+
+class Shaped(Protocol):
+    """What a rule receives in place of a tensor."""
+
+    @property
+    def shape(self) -> torch.Size: ...
+
+    @property
+    def ndim(self) -> int: ...
 
 
 def along_each_dimension(result: Shape, shapes: Sequence[Shape]) -> Ways:
@@ -30,12 +41,16 @@ def along_each_dimension(result: Shape, shapes: Sequence[Shape]) -> Ways:
 
 
 def elementwise(*arguments: Any) -> Ways:
+    """The rule of an operator whose tensor arguments all broadcast to its result."""
     shapes = [argument.shape for argument in arguments if hasattr(argument, "shape")]
     return along_each_dimension(torch.broadcast_shapes(*shapes), shapes)
 
 
 def fused_backward(*arguments: Any) -> Ways:
-    """For `(grad, *arguments, output_mask)`. A broadcast argument's gradient is a sum."""
+    """The rule of a backward operator, which takes `(grad, *arguments, output_mask)`.
+
+    If the work is split and an argument is whole, each rank computes one term of its gradient.
+    """
     for (result,), inputs in elementwise(*arguments):
         gradients: list[Place] = [
             "sum" if place == "whole" and result != "whole" else place for place in inputs[1:]

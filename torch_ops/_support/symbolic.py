@@ -10,7 +10,7 @@ from typing import Any
 from torch.fx import Proxy
 
 
-def has_proxy(*values: Any) -> bool:
+def has_proxy(*values: object) -> bool:
     """Whether one of the values is a proxy, or is a list or tuple that holds one."""
     for value in values:
         if isinstance(value, Proxy) or (isinstance(value, (list, tuple)) and has_proxy(*value)):
@@ -19,4 +19,5 @@ def has_proxy(*values: Any) -> bool:
 
 
 def record(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Add a call of the function to the graph that is being traced, and return its proxy."""
     return Proxy.__torch_function__(function, (), args, kwargs)

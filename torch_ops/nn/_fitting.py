@@ -72,7 +72,9 @@ def fit_as_layer(
         standardize=standardize,
         dtype=dtype,
         # A layer's output has the dtype of its input, if that is floating.
-        output_dtype=lambda own: torch.float32 if own.is_floating_point and own.itemsize < 8 else dtype,
+        output_dtype=lambda own: (
+            torch.float32 if own.is_floating_point and own.itemsize < 8 else dtype
+        ),
         chooses_shift=kind is Kind.BOX_COX,
     )
     if kind is Kind.YEO_JOHNSON:

@@ -61,7 +61,9 @@ class PowerLayer(StatefulLayer):
             raise ValueError(f"{name}: num_features must be positive, got {num_features}")
         names = None if feature_names is None else list(feature_names)
         if names is not None:
-            are_strings = not isinstance(feature_names, str) and all(isinstance(n, str) for n in names)
+            are_strings = not isinstance(feature_names, str) and all(
+                isinstance(n, str) for n in names
+            )
             if not are_strings or not len(names) == len(set(names)) == num_features:
                 raise ValueError(
                     f"{name}: feature_names must be {num_features} distinct strings, got "
@@ -290,7 +292,9 @@ class PowerLayer(StatefulLayer):
             scaler = scaler._map(Tensor.clone)
         return scaler
 
-    def _call(self, method: str, index: Index, x: object, *rest: object, **options: object) -> Tensor:
+    def _call(
+        self, method: str, index: Index, x: object, *rest: object, **options: object
+    ) -> Tensor:
         """Call a method of the scaler, once that is lined up with `x`."""
         return call_lined_up(self._scaler_to_call(), method, index, self.dim, x, *rest, **options)
 

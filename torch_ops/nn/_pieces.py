@@ -109,7 +109,10 @@ def yeo_johnson_middle(s: State) -> Middle:
     shrinkage = at_least(to_zero * log_t0, -limit).exp()  # t0^-power
     zero_level = level - gain * box_cox(anchor, to_zero, 1.0)
     far = Piece(-s.offset, -side, side * side, other_power, -gain * shrinkage, zero_level)
-    negative, positive = either(anchor_is_negative, near, far), either(anchor_is_negative, far, near)
+    negative, positive = (
+        either(anchor_is_negative, near, far),
+        either(anchor_is_negative, far, near),
+    )
     return Middle(negative, positive, s.floor, -s.offset, value_of(zero_level))
 
 

@@ -154,7 +154,9 @@ class Scaler(NamedTuple):
         """The logarithm of the derivative of `transform`, in float32 or wider."""
         # A float16 slope would underflow, and float32 would round a large integer.
         widest = torch.float32 if x.is_mps else torch.float64
-        wide = x.to(torch.promote_types(x.dtype, torch.float32) if x.is_floating_point() else widest)
+        wide = x.to(
+            torch.promote_types(x.dtype, torch.float32) if x.is_floating_point() else widest
+        )
         arguments = wide, *self._arguments(), _FORWARD, None, None
         slope, _ = LAYER_BACKWARD(wide.new_ones(()), *arguments, [True, False])
         return unless_missing(torch.where(x.isnan(), 1.0, slope).log(), x.isnan())

@@ -145,7 +145,9 @@ class StatefulLayer(torch.nn.Module):
         *args: Any,
         **kwargs: Any,
     ) -> None:
-        stored = {name: state_dict[prefix + name] for name in _STORED if prefix + name in state_dict}
+        stored = {
+            name: state_dict[prefix + name] for name in _STORED if prefix + name in state_dict
+        }
         entries = migrated(stored, self._KIND)
         keeps_dtype = local_metadata.get("assign_to_params_buffers", False)
         if not keeps_dtype and self.offset.dtype == torch.float32:

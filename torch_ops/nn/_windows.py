@@ -73,7 +73,9 @@ def _fake(self: Tensor, dim: int, kind: int, low: float, high: float) -> Tensor:
     checks.check_real("fit_windows", "x", self)
     shape = [len(ENTRIES), *self.shape]
     shape[1 + dim % self.ndim] = 1
-    return self.new_empty(shape, dtype=torch.float64 if self.dtype == torch.float64 else torch.float32)
+    return self.new_empty(
+        shape, dtype=torch.float64 if self.dtype == torch.float64 else torch.float32
+    )
 
 
 def _fit(self: Tensor, dim: int, kind: int, low: float, high: float) -> Tensor:

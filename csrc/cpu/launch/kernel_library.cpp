@@ -6,7 +6,7 @@
 #include <dlfcn.h>
 
 namespace myops {
-namespace {
+namespace kernel_library_file {
 
 // We follow torch's choice of instruction set, so ATEN_CPU_CAPABILITY steers our kernels too.
 std::string capability() {
@@ -30,9 +30,10 @@ at::DynamicLibrary& library() {
   return library;
 }
 
-}  // namespace
+}  // namespace kernel_library_file
 
 Kernel KernelRef::get() const {
+  using namespace kernel_library_file;
   Kernel kernel = kernel_.load(std::memory_order_acquire);
   if (!kernel) {
     kernel = reinterpret_cast<Kernel>(library().sym(c10::str("myops_", name_).c_str()));
@@ -42,6 +43,7 @@ Kernel KernelRef::get() const {
 }
 
 std::string load_kernels() {
+  using namespace kernel_library_file;
   library();
   return capability();
 }

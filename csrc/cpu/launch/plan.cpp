@@ -7,12 +7,13 @@
 #include "memory.h"
 
 namespace myops {
-namespace {
 
 // This parallel_for is compiled into torch, so it always uses torch's threads. at::parallel_for is
 // a template that would be compiled here: without OpenMP it would silently use one thread, and with
 // another compiler's OpenMP it would start a second pool.
 using torch::stable::parallel_for;
+
+namespace plan_file {
 
 using TensorRefs = c10::SmallVector<const at::Tensor*, kMaxOperands>;
 
@@ -92,9 +93,10 @@ at::TensorIterator iterate(const TensorRefs& tensors, std::optional<at::ScalarTy
   return config.build();
 }
 
-}  // namespace
+}  // namespace plan_file
 
 Plan::Plan(at::ArrayRef<Input> inputs, at::ScalarType dtype) {
+  using namespace plan_file;
   const TensorRefs tensors = tensors_of({}, inputs);
   if (const int64_t width = table_width(tensors)) {
     const at::Tensor& first = *tensors[0];
@@ -110,6 +112,7 @@ Plan::Plan(at::ArrayRef<Input> inputs, at::ScalarType dtype) {
 
 Plan::Plan(at::ArrayRef<Input> inputs, at::TensorList outputs)
     : outputs_(outputs.begin(), outputs.end()) {
+  using namespace plan_file;
   const TensorRefs tensors = tensors_of(outputs, inputs);
   if (const int64_t width = table_width(tensors)) {
     plan_as_table(inputs, tensors[0]->numel(), width);

@@ -1,0 +1,168 @@
+"""Numbers, lists of sizes and NumPy arrays as arguments."""
+
+import numpy as np
+import pytest
+import scipy.special
+import torch
+from helpers import assert_same_bits
+from specs import for_each_operator, myops
+from torch import tensor
+from torch.testing import assert_close
+
+import torch_ops
+
+not_private = for_each_operator(lambda spec: "::_" not in spec.op.name() and not spec.mutates)
+
+
+@not_private
+def test_the_packet_and_the_function_mean_the_same(spec):
+    packet = spec.op.overloadpacket
+    for arguments in spec.samples(10):
+        assert_same_bits(packet(*arguments), getattr(torch_ops, packet.__name__)(*arguments))
+
+
+@not_private
+def test_no_tensor_is_offered_to_a_number_or_a_list(spec, monkeypatch):
+    # Torch would read the tensor's value, or print it into the message of a failed overload.
+    samples, uses = spec.samples(10), []
+    for method in ("__repr__", "__float__", "__int__", "__index__", "__iter__", "item"):
+        monkeypatch.setattr(torch.Tensor, method, lambda *_, name=method: uses.append(name))
+    for arguments in samples:
+        spec.op.overloadpacket(*arguments)
+    assert uses == []
+
+
+def test_a_0_dim_tensor_beside_a_number_keeps_its_gradient():
+    x, mask, one = tensor([3.0, 8.0]), tensor([True, False]), tensor(1.0, requires_grad=True)
+    cases = [
+        (myops.box_cox(x, 0.5, one), 1 / 2 + 1 / 3),
+        (myops.box_cox(x, one, 1), 4 * np.log(4) - 3 + 9 * np.log(9) - 8),
+        (myops.select(mask, one, 0.0), 1),
+        (myops.select(mask, 0.0, one), 1),
+    ]
+    for result, expected in cases:
+        assert torch.autograd.grad(result.sum(), one)[0].item() == pytest.approx(expected)
+
+
+def test_keywords_reach_the_operator():
+    x = tensor([-2.0, 3.0])
+    assert myops.box_cox(x, 0.5, eps=None)[0].isnan()
+    assert_close(myops.box_cox(x, lambda1=1, lambda2=1, eps=2), tensor([1.0, 3.0]))
+    assert_close(myops.box_cox(x, 1, None, eps=0), tensor([-1.0, 2.0]))
+
+
+def test_vmap_over_a_mask_between_two_numbers():
+    mask = torch.rand(4, 3) < 0.5
+    result = torch.vmap(lambda row: myops.select(row, 1.0, 0.0), 1)(mask)
+    assert_close(result, mask.T.float())
+
+
+def test_lists_that_do_not_broadcast():
+    with pytest.raises(RuntimeError, match=r"shape1 \[2\] and shape2 \[3\] do not broadcast"):
+        myops.broadcast_args([2], [3])
+
+
+class WithNumbers(torch.nn.Module):
+    def forward(self, x, number=0.1):
+        mask = x > 0.5
+        return (
+            myops.box_cox(x, number),
+            myops.box_cox(x, number, 1),
+            myops.inv_box_cox(x, x[0], number),
+            myops.yeo_johnson(x, number),
+            myops.inv_yeo_johnson(x, number),
+            myops.select(mask, x, number),
+            myops.select(mask, number, x),
+            myops.select(mask, number, 0.0),
+            myops.select(mask, x, x.shape[0]),
+            myops.broadcast_args(x.shape, [5, 1, 1]),
+        )
+
+
+def assert_right(results, x, number=0.1):
+    mask, array = x > 0.5, x.numpy()
+    expected = (
+        scipy.special.boxcox(array, number),
+        scipy.special.boxcox1p(array, number),
+        scipy.special.inv_boxcox(array, array[0]) - number,
+        scipy.special.boxcox1p(array, number),
+        scipy.special.inv_boxcox1p(array, number),
+        torch.where(mask, x, number),
+        torch.where(mask, number, x),
+        torch.where(mask, number, 0.0),
+        torch.where(mask, x, len(x)),
+        [5, *x.shape],
+    )
+    assert_close(list(results), list(map(torch.as_tensor, expected)), rtol=1e-13, atol=0)
+
+
+def table(rows):
+    return torch.rand(rows, 3, dtype=torch.float64) + 0.01
+
+
+def test_changing_numbers_and_sizes_cost_two_compiles(compiler):
+    compiled = torch.compile(WithNumbers(), fullgraph=True)
+    for rows, number in ((4, 0.1), (5, 0.3), (6, 0.7), (7, 0.0), (9, 1.0)):
+        x = table(rows)
+        assert_right(compiled(x, number), x, number)
+    assert compiler["stats"]["unique_graphs"] <= 2
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_export_with_a_dynamic_batch(strict, tmp_path):
+    batch, x = [{0: torch.export.Dim("batch")}], table(7)
+    program = torch.export.export(WithNumbers(), (table(4),), dynamic_shapes=batch, strict=strict)
+    torch.export.save(program, tmp_path / "model.pt2")
+    assert_right(torch.export.load(tmp_path / "model.pt2").module()(x), x)
+    lowered = program.run_decompositions(torch_ops.decomposition_table())
+    assert not [node for node in lowered.graph.nodes if "myops" in str(node.target)]
+    assert_right(lowered.module()(x), x)
+
+
+def test_onnx_keeps_every_digit_of_a_number():
+    program = torch.onnx.export(
+        WithNumbers().eval(),
+        (table(4),),
+        dynamo=True,
+        dynamic_shapes=[{0: "batch"}],
+        custom_translation_table=torch_ops.onnx.translation_table(),
+        verbose=False,
+    )
+    x = table(7)
+    assert_right(program(x), x)
+
+
+@pytest.mark.filterwarnings("error:.*NumPy")
+@pytest.mark.parametrize("route", ["eager", "compiled", "exported"])
+def test_arrays_of_lambdas_and_shifts(route, compiler):
+    lambdas, shifts = np.array([2, 0.5, 0]), np.array([1, 2, 3])
+    if route != "compiled":  # Dynamo itself refuses such arrays.
+        lambdas = lambdas[::-1]
+        shifts.flags.writeable = False
+
+    class Model(torch.nn.Module):
+        def forward(self, x):
+            return (
+                torch_ops.box_cox(x, lambdas, shifts),
+                torch_ops.batch_box_cox(x, lambdas, shifts),
+                torch_ops.inv_box_cox(x, lambdas, shifts),
+                torch_ops.yeo_johnson(x, lambdas),
+                torch_ops.inv_yeo_johnson(x, lambdas),
+            )
+
+    model, x = Model(), table(4)
+    if route == "compiled":
+        model = torch.compile(model, fullgraph=True, backend="aot_eager")
+    elif route == "exported":
+        model = torch.export.export(model, (x,)).module()
+    expected = (
+        *[scipy.special.boxcox(x.numpy() + shifts, lambdas)] * 2,
+        scipy.special.inv_boxcox(x.numpy(), lambdas) - shifts,
+        scipy.special.boxcox1p(x.numpy(), lambdas),
+        scipy.special.inv_boxcox1p(x.numpy(), lambdas),
+    )
+    assert_close(list(model(x)), list(map(tensor, expected)))
+
+
+def test_an_array_follows_the_data_to_its_device():
+    assert torch_ops.box_cox(torch.ones(2, 3, device="meta"), np.zeros(3)).is_meta

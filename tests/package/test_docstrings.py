@@ -1,0 +1,21 @@
+"""The examples in the docstrings of every module."""
+
+import doctest
+import importlib
+import pkgutil
+
+import pytest
+
+import torch_ops
+
+MODULES = [module.name for module in pkgutil.walk_packages(torch_ops.__path__, "torch_ops.")]
+
+
+@pytest.mark.parametrize("name", ["torch_ops", *(m for m in MODULES if "._lib" not in m)])
+def test_the_examples_of_a_module(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    runner = doctest.DocTestRunner(verbose=False)
+    # An example starts with no names, so it must import all that it uses.
+    for example in doctest.DocTestFinder().find(importlib.import_module(name), globs={}):
+        runner.run(example)
+    assert runner.failures == 0
