@@ -190,4 +190,19 @@ struct BoxCoxPartials {
   }
 };
 
+// The value, and its derivatives by t and by lambda.
+struct BoxCoxAndPartials {
+  template <class V, bool S>
+  MYOPS_INLINE static FastResults<V, 3> fast(BoxCoxPoint<V, S> p, FastLog<V> log) {
+    auto [partials, norm] = BoxCoxPartials::fast(p, log);
+    return {{BoxCox::fast(p, log).values[0], partials[0], partials[1]}, norm};
+  }
+
+  template <class V, bool S>
+  MYOPS_INLINE static std::array<V, 3> general(BoxCoxPoint<V, S> p) {
+    auto [by_t, by_lambda] = BoxCoxPartials::general(p);
+    return {BoxCox::general(p)[0], by_t, by_lambda};
+  }
+};
+
 }  // namespace myops

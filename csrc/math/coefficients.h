@@ -31,6 +31,11 @@ struct Coefficients<float> {
       0x1.ebfbe2p-3f, 0x1.c6b09p-5f, 0x1.3b27ecp-7f,
       0x1.5d84eap-10f, 0x1.45c706p-13f, 0x1.01fddp-16f,
   };
+  // (2^x - 1 - x log 2) / x^2 on [-0.501, 0.501], within 3.0e-08.
+  static constexpr float kQuickExp2Tail[] = {
+      0x1.ebfbep-3f, 0x1.c6afecp-5f, 0x1.3b2a6p-7f,
+      0x1.5ec99ep-10f, 0x1.4409e6p-13f,
+  };
 };
 
 template <>
@@ -63,6 +68,13 @@ struct Coefficients<double> {
       0x1.62c022931569dp-20, 0x1.b5253e36cc3eep-24, 0x1.e4cdfaf45099bp-28,
       0x1.e8c8b40ad4d31p-32, 0x1.c5daf17925631p-36, 0x1.8389cfdd04f8p-40,
   };
+  // (2^x - 1 - x log 2) / x^2 on [-0.501, 0.501], within 5.1e-17.
+  static constexpr double kQuickExp2Tail[] = {
+      0x1.ebfbdff82c59p-3, 0x1.c6b08d704a0c2p-5, 0x1.3b2ab6fba398cp-7,
+      0x1.5d87fe78a507fp-10, 0x1.43091303428f3p-13, 0x1.ffcbfc67d673dp-17,
+      0x1.62bfe4cb34cefp-20, 0x1.b524f8edfdbfcp-24, 0x1.e5e97a5c4094dp-28,
+      0x1.e9d765c92e152p-32,
+  };
 };
 
 template <class T, int Entries>
@@ -91,6 +103,17 @@ struct Log2Table<float, 8> {
   static constexpr float kTail[] = {
       0x1.56c9ap-26f, -0x1.715476p-1f, 0x1.ec6fecp-2f,
       -0x1.715452p-2f, 0x1.28faa8p-2f, -0x1.f0135cp-3f,
+  };
+  // For QuickLog: -log2(reciprocal) in one part, and a shorter polynomial.
+  static constexpr float kLog[] = {
+      -0x1.91bba8p-2f, -0x1.49a784p-2f, -0x1.5c01a4p-3f,
+      -0x1.663f7p-4f, 0x0p+0f, 0x1.8a898p-3f,
+      0x1.32bfeep-2f, 0x1.e7df6p-2f,
+  };
+  // log2(1 + x) / x on [-0.071, 0.067], within 4.0e-08.
+  static constexpr float kQuickRatio[] = {
+      0x1.715476p+0f, -0x1.71543cp-1f, 0x1.ec72c8p-2f,
+      -0x1.72cf5cp-2f, 0x1.281a46p-2f,
   };
 };
 
@@ -127,6 +150,20 @@ struct Log2Table<float, 16> {
       0x1.4d789ep-26f, -0x1.715474p-1f, 0x1.ec7022p-2f,
       -0x1.71a4ep-2f, 0x1.29f12cp-2f,
   };
+  // For QuickLog: -log2(reciprocal) in one part, and a shorter polynomial.
+  static constexpr float kLog[] = {
+      -0x1.b47ecp-2f, -0x1.6e221cp-2f, -0x1.24407ap-2f,
+      -0x1.fbc16cp-3f, -0x1.acf5e2p-3f, -0x1.08c588p-3f,
+      -0x1.663f7p-4f, -0x1.6bad38p-5f, 0x0p+0f,
+      0x1.7d604ap-4f, 0x1.563dc2p-3f, 0x1.f5fd8ap-3f,
+      0x1.4f6fbcp-2f, 0x1.8a898p-2f, 0x1.e7df6p-2f,
+      0x1.14c56p-1f,
+  };
+  // log2(1 + x) / x on [-0.035, 0.032], within 1.9e-08.
+  static constexpr float kQuickRatio[] = {
+      0x1.715476p+0f, -0x1.71547p-1f, 0x1.ec8228p-2f,
+      -0x1.71d982p-2f, 0x1.ef5436p-3f,
+  };
 };
 
 template <>
@@ -154,6 +191,19 @@ struct Log2Table<double, 8> {
       -0x1.71547652b8b57p-2, 0x1.2776c50e95404p-2, -0x1.ec709dbc98ae4p-3,
       0x1.a6176569f39d4p-3, -0x1.7154879a692fp-3, 0x1.4846afa0a81d8p-3,
       -0x1.27646e5b60e31p-3, 0x1.0fd4c6a56ea5cp-3, -0x1.fc322e443359dp-4,
+  };
+  // For QuickLog: -log2(reciprocal) in one part, and a shorter polynomial.
+  static constexpr double kLog[] = {
+      -0x1.91bba891f1709p-2, -0x1.49a784bcd1b8bp-2, -0x1.5c01a39fbd688p-3,
+      -0x1.663f6fac91316p-4, 0x0p+0, 0x1.8a8980abfbd32p-3,
+      0x1.32bfee370ee68p-2, 0x1.e7df5fe538ab3p-2,
+  };
+  // log2(1 + x) / x on [-0.071, 0.067], within 6.6e-16.
+  static constexpr double kQuickRatio[] = {
+      0x1.71547652b8301p+0, -0x1.71547652b840ap-1, 0x1.ec709dc3838acp-2,
+      -0x1.71547650f46bap-2, 0x1.2776c5ca680ap-2, -0x1.ec70aa798a85p-3,
+      0x1.a61403b212cbep-3, -0x1.7143366006283p-3, 0x1.4b79043cb8838p-3,
+      -0x1.302ea8751ae61p-3,
   };
 };
 
@@ -191,6 +241,21 @@ struct Log2Table<double, 16> {
       -0x1.71547652b2d27p-2, 0x1.2776c5113b216p-2, -0x1.ec709e5685163p-3,
       0x1.a6173599070dep-3, -0x1.7151770384fdfp-3, 0x1.490464ffb04e9p-3,
       -0x1.2cf531a56c856p-3,
+  };
+  // For QuickLog: -log2(reciprocal) in one part, and a shorter polynomial.
+  static constexpr double kLog[] = {
+      -0x1.b47ebf73882a1p-2, -0x1.6e221cd9d0cdep-2, -0x1.24407ab0e073ap-2,
+      -0x1.fbc16b902680ap-3, -0x1.acf5e2db4ec94p-3, -0x1.08c588cda79e4p-3,
+      -0x1.663f6fac91316p-4, -0x1.6bad3758efd87p-5, 0x0p+0,
+      0x1.7d60496cfbb4cp-4, 0x1.563dc29ffacb2p-3, 0x1.f5fd8a9063e35p-3,
+      0x1.4f6fbb2cec598p-2, 0x1.8a8980abfbd32p-2, 0x1.e7df5fe538ab3p-2,
+      0x1.14c560fe68af9p-1,
+  };
+  // log2(1 + x) / x on [-0.035, 0.032], within 2.0e-15.
+  static constexpr double kQuickRatio[] = {
+      0x1.71547652b82f6p+0, -0x1.71547652b7cc2p-1, 0x1.ec709dc48967dp-2,
+      -0x1.7154766e57f06p-2, 0x1.2776b4ef35c2p-2, -0x1.ec6ebfdfe90f7p-3,
+      0x1.a6cee6102bf18p-3, -0x1.7611db77faef1p-3,
   };
 };
 

@@ -20,7 +20,7 @@ struct TailLog {
 
   template <class V>
   MYOPS_INLINE static FastResults<V, 1> fast(Point<V> p) {
-    V u = QuickLog<V>::of_sum(p.self / p.width, 1).value();
+    V u = QuickLog<V>::of(fast_two_sum(V(1), p.self / p.width)).value();
     return {{u * std::numbers::ln2_v<typename V::Scalar>}, squared_norm(u)};
   }
 
@@ -39,6 +39,10 @@ struct Slopes {
 };
 
 // The curves of one vector of elements. `table[row]` gives that constant for each lane.
+//
+// The middle of a curve has two formulas. The exact one is that of the bare operator, and holds for
+// any input. The quick one costs a third as much, and the table says for which inputs it holds.
+// Each comes in two halves, a logarithm and the rest, which the kernel runs in separate passes.
 template <Kind K, class V, class Table>
 class LayerCurve {
  public:
@@ -50,43 +54,52 @@ class LayerCurve {
 
   MYOPS_INLINE V offset() const { return table_[row::kOffset]; }
 
-  // The arguments of Box-Cox for d, or for the knot if d lies beyond one.
-  MYOPS_INLINE Point point_at(V d) const {
-    V inside = between_knots(d);
-    Mask negative = is_negative(d);
-    return point(negative, max(table_[row::kFloor], scaled(negative, inside)));
-  }
+  // The first half of the exact formula.
+  MYOPS_INLINE FastLog<V> exact_log(V d) const { return FastLog<V>::at(point_at(d)); }
 
-  // `log` is the logarithm at point_at(d). Formula is BoxCox or QuickBoxCox, to match.
-  template <class Formula, class Log>
-  MYOPS_INLINE V output(V d, Log log) const {
-    auto [f] = evaluate<Formula>(d, [this](V d) MYOPS_INLINE_LAMBDA { return point_at(d); }, log);
-    Mask negative = is_negative(d);
-    V y = fma(piece(negative, row::piece::kGain), f, piece(negative, row::piece::kLevel));
+  MYOPS_INLINE V output(V d, FastLog<V> log) const {
+    V y = exact_middle(d, log);
     if (any(is_in_tail(d))) [[unlikely]] {
       return LayerCurve(*this).with_tails(d, y);
     }
     return y;
   }
 
-  template <class Log>
-  MYOPS_INLINE Slopes<V> slopes(V d, Log log) const {
-    auto [f, by_t, by_power] = evaluate<BoxCoxAndPartials>(
-        d, [this](V d) MYOPS_INLINE_LAMBDA { return point_at(d); }, log);
-    Mask negative = is_negative(d);
-    V gain = piece(negative, row::piece::kGain);
-    V by_input = gain * by_t / piece(negative, row::piece::kScale);
-    V by_lambda = gain * by_power * piece_rate(negative, row::piece_rate::kPower);
-    if constexpr (kHasTwoPieces) {  // the piece across 0 from the anchor moves as a whole
-      by_lambda = fma(piece_rate(negative, row::piece_rate::kGain), f,
-                      by_lambda + piece_rate(negative, row::piece_rate::kLevel));
-    } else {
-      by_input = where(scaled(negative, d) < table_[row::kFloor], V(0), by_input);
-    }
+  MYOPS_INLINE Slopes<V> slopes(V d, FastLog<V> log) const {
+    Slopes<V> middle = exact_middle_slopes(d, log);
     if (any(is_in_tail(d))) [[unlikely]] {
-      return LayerCurve(*this).slopes_with_tails(d, {by_input, by_lambda});
+      return LayerCurve(*this).slopes_with_tails(d, middle);
     }
-    return {by_input, by_lambda};
+    return middle;
+  }
+
+  // The first half of the quick formula.
+  MYOPS_INLINE QuickLog<V> quick_log(V d) const { return QuickLog<V>::of(quick_base(d)); }
+
+  MYOPS_INLINE V output(V d, QuickLog<V> log) const {
+    Mask negative = is_negative(d);
+    V power_less_1 = QuickPower<V>(point(negative, 0), log).power.minus(1);
+    V y = fma(piece(negative, row::piece::kGainOverPower), power_less_1,
+              piece(negative, row::piece::kLevel));
+    if (any(is_unusual(d))) [[unlikely]] {
+      return LayerCurve(*this).with_unusual(d, y);
+    }
+    return y;
+  }
+
+  MYOPS_INLINE Slopes<V> slopes(V d, QuickLog<V> log) const {
+    Mask negative = is_negative(d);
+    QuickPower<V> quick(point(negative, 0), log);
+    V inverse_of_power = 1 / piece(negative, row::piece::kPower);
+    V f = quick.power.minus(1) * inverse_of_power;
+    V by_t = quick.power.minus(0) / quick_base(d).hi;
+    V gain = piece(negative, row::piece::kGain);
+    Slopes<V> middle = {gain * by_t * piece(negative, row::piece::kSlope),
+                        by_lambda(negative, f, quick.by_lambda(f, inverse_of_power))};
+    if (any(is_unusual(d))) [[unlikely]] {
+      return LayerCurve(*this).slopes_with_unusual(d, middle);
+    }
+    return middle;
   }
 
   struct Root {
@@ -148,15 +161,25 @@ class LayerCurve {
     return min(above(row::tail::kKnot), max(below(row::tail::kKnot), d));
   }
 
-  MYOPS_INLINE Mask is_in_tail(V d) const { return abs(d - between_knots(d)) > 0; }
+  MYOPS_INLINE Mask is_in_tail(V d) const {
+    return (d < below(row::tail::kKnot)) | (d > above(row::tail::kKnot));
+  }
+
+  // Whether the quick formula fails. It does hold for a NaN.
+  MYOPS_INLINE Mask is_unusual(V d) const {
+    return (d < table_[row::kQuickLow]) | (d > table_[row::kQuickHigh]);
+  }
 
   MYOPS_INLINE Mask is_negative(V d) const {
-    return kHasTwoPieces ? between_knots(d) < table_[row::kSplit] : Mask(0);
+    return kHasTwoPieces ? d < table_[row::kSplit] : Mask(0);
+  }
+
+  MYOPS_INLINE V from_origin(Mask negative, V d) const {
+    return kHasTwoPieces ? d - piece(negative, row::piece::kOrigin) : d;
   }
 
   MYOPS_INLINE V scaled(Mask negative, V d) const {
-    V from_origin = kHasTwoPieces ? d - piece(negative, row::piece::kOrigin) : d;
-    return from_origin / piece(negative, row::piece::kScale);
+    return from_origin(negative, d) / piece(negative, row::piece::kScale);
   }
 
   MYOPS_INLINE Point point(Mask negative, V self) const {
@@ -164,15 +187,75 @@ class LayerCurve {
             /*eps=*/0, piece(negative, row::piece::kPowerLo)};
   }
 
+  // The arguments of Box-Cox for d, or for the knot if d lies beyond one.
+  MYOPS_INLINE Point point_at(V d) const {
+    V inside = between_knots(d);
+    Mask negative = is_negative(inside);
+    return point(negative, max(table_[row::kFloor], scaled(negative, inside)));
+  }
+
+  // The t of which the power is taken, and its rounding error.
+  MYOPS_INLINE Split<V> quick_base(V d) const {
+    Mask negative = is_negative(d);
+    V slope = piece(negative, row::piece::kSlope), shift = piece(negative, row::piece::kShift);
+    V t = fma(from_origin(negative, d), slope, shift);
+    return {t, fma(from_origin(negative, d), slope, shift - t)};
+  }
+
+  MYOPS_INLINE V exact_middle(V d, FastLog<V> log) const {
+    auto [f] = evaluate<BoxCox>(d, [this](V d) MYOPS_INLINE_LAMBDA { return point_at(d); }, log);
+    Mask negative = is_negative(d);
+    return fma(piece(negative, row::piece::kGain), f, piece(negative, row::piece::kLevel));
+  }
+
+  MYOPS_INLINE Slopes<V> exact_middle_slopes(V d, FastLog<V> log) const {
+    auto [f, by_t, by_power] = evaluate<BoxCoxAndPartials>(
+        d, [this](V d) MYOPS_INLINE_LAMBDA { return point_at(d); }, log);
+    Mask negative = is_negative(d);
+    V by_input = piece(negative, row::piece::kGain) * by_t / piece(negative, row::piece::kScale);
+    if constexpr (!kHasTwoPieces) {
+      by_input = where(scaled(negative, d) < table_[row::kFloor], V(0), by_input);
+    }
+    return {by_input, by_lambda(negative, f, by_power)};
+  }
+
+  // The derivative of level + gain * f by lambda, from that of f by the power.
+  MYOPS_INLINE V by_lambda(Mask negative, V f, V by_power) const {
+    V gain = piece(negative, row::piece::kGain);
+    V result = gain * by_power * piece_rate(negative, row::piece_rate::kPower);
+    if constexpr (kHasTwoPieces) {  // The piece across 0 from the anchor also moves as a whole.
+      result = fma(piece_rate(negative, row::piece_rate::kGain), f,
+                   result + piece_rate(negative, row::piece_rate::kLevel));
+    }
+    return result;
+  }
+
+  // These two replace the quick formula's results where it fails.
+  [[gnu::noinline]] V with_unusual(V d, V y) const {
+    if (Mask needs_exact = is_unusual(d) & ~is_in_tail(d); any(needs_exact)) {
+      y = where(needs_exact, exact_middle(d, exact_log(d)), y);
+    }
+    return with_tails(d, y);
+  }
+
+  [[gnu::noinline]] Slopes<V> slopes_with_unusual(V d, Slopes<V> slopes) const {
+    if (Mask needs_exact = is_unusual(d) & ~is_in_tail(d); any(needs_exact)) {
+      Slopes<V> exact = exact_middle_slopes(d, exact_log(d));
+      slopes = {where(needs_exact, exact.by_input, slopes.by_input),
+                where(needs_exact, exact.by_lambda, slopes.by_lambda)};
+    }
+    return slopes_with_tails(d, slopes);
+  }
+
   // How far d lies beyond a knot. An infinite input counts as the greatest float.
   MYOPS_INLINE V excess(V d) const { return min(V(FormatOf<V>::max()), abs(d - between_knots(d))); }
 
-  // y is the output at the knot, in the lanes that lie beyond one.
+  // These two replace the middle's results in the lanes that lie beyond a knot.
   [[gnu::noinline]] V with_tails(V d, V y) const {
     Mask up = d > between_knots(d);
     TailLog::Point<V> point = {excess(d), tail(up, row::tail::kWidth)};
     V rise = table_[row::kHeight] * evaluate<TailLog>(point, std::identity())[0];
-    return where(is_in_tail(d), y + negate_if(~up, rise), y);
+    return where(is_in_tail(d), tail(up, row::tail::kLevel) + negate_if(~up, rise), y);
   }
 
   [[gnu::noinline]] Slopes<V> slopes_with_tails(V d, Slopes<V> middle) const {

@@ -9,10 +9,10 @@
 #include <cmath>
 #include <functional>
 
+#include "box_cox.h"
 #include "dual.h"
 #include "inv_box_cox.h"
 #include "layer_kind.h"
-#include "quick_box_cox.h"
 
 namespace myops {
 

@@ -6,8 +6,9 @@ namespace myops::row {
 
 // The rows of one piece and of one tail, counted from the first of them.
 namespace piece {
-// kPowerLo is what rounding the power to the table's dtype took away.
-enum { kOrigin, kScale, kShift, kPower, kPowerLo, kGain, kLevel, kCount };
+// kPowerLo is what rounding the power to the table's dtype took away. The quick formula multiplies
+// by kSlope = 1 / scale and by kGainOverPower, and so needs no division.
+enum { kOrigin, kScale, kShift, kPower, kPowerLo, kGain, kLevel, kSlope, kGainOverPower, kCount };
 }  // namespace piece
 
 namespace tail {
@@ -30,6 +31,8 @@ enum {
   kFloor,
   kHeight,
   kLeastInverse,
+  kQuickLow,  // The quick formula holds for the inputs from this one to the next.
+  kQuickHigh,
   kBelow,
   kAbove = kBelow + int(tail::kCount),
   kPositive = kAbove + int(tail::kCount),

@@ -79,11 +79,10 @@ struct Exp2 {
   V power, r;
   V tail, slope;  // slope = log 2 + r tail
 
-  MYOPS_INLINE Exp2(Rounded<V> n, V r)
-      : power(n.power),
-        r(r),
-        tail(polynomial(r, Coefficients<T>::kExp2Tail)),
-        slope(fma(r, tail, std::numbers::ln2_v<T>)) {}
+  MYOPS_INLINE Exp2(Rounded<V> n, V r, V tail)
+      : power(n.power), r(r), tail(tail), slope(fma(r, tail, std::numbers::ln2_v<T>)) {}
+
+  MYOPS_INLINE Exp2(Rounded<V> n, V r) : Exp2(n, r, polynomial(r, Coefficients<T>::kExp2Tail)) {}
 
   // Subtracting from 2^n first keeps the digits of a result near 0.
   MYOPS_INLINE V minus(V x) const { return fma(power * r, slope, power - x); }

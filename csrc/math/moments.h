@@ -32,8 +32,9 @@ struct Moments {
     V c2;   // c in base 2
 
     MYOPS_INLINE static Begun at(MomentsPoint<V> p) {
-      auto log = QuickLog<V>::of_sum(p.self, p.shift);
-      auto counts = log.t > 0;
+      auto t = fast_two_sum(p.shift, p.self);
+      auto log = QuickLog<V>::of(t);
+      auto counts = t.hi > 0;
       return {where(counts, V(1), 0), where(counts, p.sign * log.value(), 0)};
     }
   };
@@ -44,7 +45,7 @@ struct Moments {
     auto [one, c2] = begun;
     V z2 = p.power * c2, c = c2 * ln2, z = z2 * ln2, inverse = 1 / p.power;
     Rounded n(z2);
-    Exp2 e(n, z2 - n.value);
+    Exp2<V> e = quick_exp2(n, z2 - n.value);
     auto near = n.value == 0;  // where the closed forms of the derivatives would cancel
     V y = e.minus(1) * inverse, power_c = e.minus(0) * c;
     V y1 = where(near, c2 * c2 * fma(z - 1, e.tail, ln2 * ln2), (power_c - y) * inverse);

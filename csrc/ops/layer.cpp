@@ -3,18 +3,14 @@
 #include "cpu/kernels/layer.h"
 
 #include <ATen/Dispatch.h>
-#include <ATen/EmptyTensor.h>
-#include <c10/core/CPUAllocator.h>
-
-#include <numeric>
 
 #include "autograd/fused_backward.h"
 #include "curve.h"
+#include "layer_constants.h"
 
 namespace myops {
 namespace layer_file {
 
-const KernelRef kTableKernel("layer_table");
 const KernelRef kLayerKernel("layer");
 const KernelRef kLayerBackwardKernel("layer_backward");
 
@@ -44,7 +40,6 @@ class LayerCall {
     for (int i = kLambda; i < kTensorCount; ++i) {
       const char* name = formals[i].name().c_str();
       check_real(op, name, tensor(i));
-      check_broadcasts_to_self(op, name, tensor(i), self);
       const ScalarType own = tensor(i).scalar_type();
       // A trainer may cast lambda1 for its forward pass, as it casts every parameter.
       TORCH_CHECK(i == kLambda || (own != at::kHalf && own != at::kBFloat16), op, ": the buffer ",
@@ -53,6 +48,7 @@ class LayerCall {
                   "buffers, and fit or load it again; layer.to(dtype) sets the output's dtype "
                   "safely");
       if (tensor(i).sizes() != at::IntArrayRef(state_shape_)) {
+        check_broadcasts_to_self(op, name, tensor(i), self);
         state_shape_ = *broadcast(state_shape_, tensor(i).sizes());
       }
     }
@@ -81,16 +77,16 @@ class LayerCall {
   Tensor result() {
     // An output that is not standardized is that of the bare operator, to the last bit.
     parameters_.is_quick = !parameters_.is_double && arguments_[kStandardize].toBool();
-    fill_table(parameters_.kind == Kind::BoxCox ? row::kBoxCoxCount : row::kValueCount);
-    Plan plan({tensor(kInput), features_}, result_dtype_);
+    const int rows = parameters_.kind == Kind::BoxCox ? row::kBoxCoxCount : row::kValueCount;
+    Plan plan({tensor(kInput), find_table(rows)}, result_dtype_);
     plan.run(task(kLayerKernel));
     return std::move(plan).result();
   }
 
   void write_gradients(const Tensor& grad, at::TensorList gradients) {
     parameters_.is_quick = !parameters_.is_double;
-    fill_table(row::kCount);
-    Plan({tensor(kInput), features_, grad}, gradients).run(task(kLayerBackwardKernel));
+    Plan({tensor(kInput), find_table(row::kCount), grad}, gradients)
+        .run(task(kLayerBackwardKernel));
   }
 
  private:
@@ -100,51 +96,20 @@ class LayerCall {
     return {kernel, compute_, /*grain=*/16384, &parameters_};
   }
 
-  void fill_table(int rows) {
-    features_ = at::detail::empty_cpu(state_shape_, at::kInt);
-    const int64_t count = features_.numel(), itemsize = c10::elementSize(compute_);
-    TORCH_CHECK(count <= INT32_MAX, "_layer: the state has too many elements");
-    std::iota(features_.data_ptr<int32_t>(), features_.data_ptr<int32_t>() + count, 0);
-
-    // The columns repeat for as far as a run of elements can reach. See LayerTable.
-    const int64_t columns = std::clamp(tensor(kInput).numel(), count, count + kLayerRun);
-    constexpr int32_t kNoFeature = -2;
-    column_features_.assign(count + kLayerRun, kNoFeature);
-    std::iota(column_features_.begin(), column_features_.begin() + count, 0);
-    repeat(column_features_.data(), count * sizeof(int32_t), columns * sizeof(int32_t));
-
-    // With an odd number of cache lines in each row, the rows do not compete for the same sets.
-    constexpr int64_t kLine = 64;
-    const int64_t pitch = ((columns * itemsize + kLine - 1) / kLine | 1) * kLine;
-    memory_ = c10::GetCPUAllocator()->allocate(rows * pitch);
-    char* data = static_cast<char*>(memory_.get());
-    parameters_.table = {data, pitch, rows, column_features_.data()};
-
-    c10::SmallVector<Input, kTensorCount> inputs = {features_};
-    for (int i = kLambda; i < kTensorCount; ++i) {
-      inputs.emplace_back(tensor(i));
-    }
-    Plan(inputs, at::TensorList()).run({kTableKernel, at::kDouble, /*grain=*/1024, &parameters_});
-    for (int row = 0; row < rows; ++row) {
-      repeat(data + row * pitch, count * itemsize, columns * itemsize);
-    }
-  }
-
-  // Fills the bytes from `period` to `total` with copies of those before.
-  static void repeat(void* data, int64_t period, int64_t total) {
-    for (; 0 < period && period < total; period *= 2) {
-      std::memcpy(static_cast<char*>(data) + period, data, std::min(period, total - period));
-    }
+  // Finds a table with so many rows, and returns each feature's column in it.
+  const Tensor& find_table(int rows) {
+    parameters_.table.rows = rows;
+    const auto state = arguments_.slice(kLambda, kTensorCount - kLambda);
+    constants_ = LayerConstants::of(state, state_shape_, parameters_);
+    parameters_.table = constants_->table();
+    return constants_->features();
   }
 
   at::ArrayRef<c10::IValue> arguments_;
   at::DimVector state_shape_;
   ScalarType result_dtype_, compute_;
-  LayerParameters parameters_;
-  // Each feature's column in the table. Broadcasting it tells each element where to look.
-  Tensor features_;
-  c10::SmallVector<int32_t, 2 * kLayerRun> column_features_;
-  c10::DataPtr memory_;
+  LayerParameters parameters_ = {};
+  std::shared_ptr<const LayerConstants> constants_;
 };
 
 void layer_cpu(const c10::OperatorHandle& op, c10::Stack* stack) {

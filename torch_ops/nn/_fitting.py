@@ -1,5 +1,6 @@
 """From data to a scaler."""
 
+import numpy as np
 import torch
 
 from .._fit.bounds import Bounds, scipys_yeo_johnson_bounds
@@ -89,7 +90,8 @@ def warn_if_values_merge(table: Table, scaler: Scaler) -> None:
 
     No lambda can prevent that beside an outlier that is millions of standard deviations away.
     """
-    x = table.first_rows(_ROWS_CHECKED).double().sort(dim=0).values
+    rows = table.first_rows(_ROWS_CHECKED).double().numpy()
+    x = torch.from_numpy(np.sort(rows, axis=0))  # NumPy sorts short columns ten times as fast.
     y = scaler.transform(x, dtype=scaler.offset.dtype)
     steps = x.diff(dim=0) > 1e-9 * x[1:].abs()  # Smaller steps are rounding noise in the data.
     lost = (steps & (y[1:] == y[:-1])).sum(0)

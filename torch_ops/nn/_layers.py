@@ -1,7 +1,7 @@
 """The layers: their arguments and methods."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, TypeAlias, TypeGuard, TypeVar
 
 import numpy as np
 import torch
@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 from torch.distributions import Transform
 
-from .._compat import ddp_may_overwrite_buffers, is_fsdp_managed
+from .._compat import ddp_may_overwrite_buffers, is_fsdp_managed, is_jit_tracing
 from .._data import Data, Key, Source, table_to_tensor
 from .._fit.bounds import Bounds, BoundsArgument
 from .._fit.table import Group, read_tables
@@ -170,6 +170,8 @@ class PowerLayer(StatefulLayer):
             torch.Size([100, 1])
         """
         dtype = self.output_dtype
+        if index is None and self._is_plain_call(x):
+            return self._own_scaler().transform(x, nan=self.nan, dtype=dtype)
         if not isinstance(x, Tensor) and not symbolic.has_proxy(x):
             x, dtype = self._as_tensor(x, index), dtype or self.offset.dtype
         if isinstance(x, Tensor) and (is_dynamo_compiling() or x.dtype not in self._checked_dtypes):
@@ -271,6 +273,21 @@ class PowerLayer(StatefulLayer):
             return
         raise RuntimeError(f"{self._get_name()} cannot be fitted, because {problem}")
 
+    def _is_plain_call(self, x: Input) -> TypeGuard[Tensor]:
+        """Whether the general path has nothing to do. For one row it would double the time."""
+        return (
+            type(x) is Tensor
+            and not is_dynamo_compiling()
+            and x.dtype in self._checked_dtypes
+            and type(self._parameters.get("lambda1")) is torch.nn.Parameter
+            and self.tails
+            and self.dim == -1
+            and not is_jit_tracing()
+            and x.ndim > 0
+            and x.shape[-1] == self.num_features
+            and not ddp_may_overwrite_buffers()
+        )
+
     def _as_tensor(self, data: Input, index: Index) -> Tensor:
         names = self.feature_names
         if names is not None and index is not None:
@@ -285,7 +302,7 @@ class PowerLayer(StatefulLayer):
     def _scaler_to_call(self) -> Scaler:
         if is_dynamo_compiling() or not self._is_state_checked:
             check_state_once(self)
-        scaler = self._scaler()
+        scaler = self._scaler() if is_dynamo_compiling() else self._own_scaler()
         if not self.tails:
             scaler = scaler._replace(has_tails=torch.zeros_like(scaler.has_tails))
         if ddp_may_overwrite_buffers():

@@ -101,13 +101,15 @@ class StatefulLayer(torch.nn.Module):
         self._is_state_checked, self._checked_dtypes = False, frozenset()
 
     def _scaler(self) -> Scaler:
-        if not torch.compiler.is_dynamo_compiling():
-            try:  # Module.__getattr__ would take longer than the arithmetic of one row.
-                tensors = self._parameters["lambda1"], *_get_buffers(self._buffers)
-                return Scaler._make((*tensors, self._KIND, self.standardize))
-            except KeyError:  # A parametrization has taken one.
-                pass
         return make_scaler([getattr(self, name) for name in ENTRIES], self._KIND, self.standardize)
+
+    def _own_scaler(self) -> Scaler:
+        """`_scaler` without `Module.__getattr__`, which is slower than one row's arithmetic."""
+        try:
+            fields = self._parameters["lambda1"], *_get_buffers(self._buffers)
+        except KeyError:  # A parametrization has taken one.
+            return self._scaler()
+        return tuple.__new__(Scaler, (*fields, self._KIND, self.standardize))
 
     @torch.no_grad()
     def _set_state(self, scaler: Scaler) -> None:

@@ -30,15 +30,19 @@ struct Columns {
 template <class V>
 class RunColumns {
  public:
-  explicit RunColumns(const LayerTable& table) : table_(table) {}
+  explicit RunColumns(const Loop& loop) : table_(parameters_of<LayerParameters>(loop).table) {
+    const int64_t* strides = loop.operands[kFeature].strides;
+    const bool rows_are_alike = std::count(strides + 1, strides + loop.ndim, 0) == loop.ndim - 1;
+    const bool rows_are_whole = loop.ndim == 1 || loop.sizes[0] == table_.features;
+    is_in_order_ =
+        table_.features == 1 || (strides[0] == sizeof(int32_t) && rows_are_alike && rows_are_whole);
+  }
 
   Columns<V> of(const int32_t* features, int64_t count) {
-    const size_t bytes = count * sizeof(int32_t);
-    // Where the features lie along the innermost dimension, the table itself has those columns.
-    if (std::memcmp(features, table_.features + features[0], bytes) == 0) {
+    if (is_in_order_ || are_consecutive(features, count)) {
       return Columns<V>{table_.data, table_.pitch}.from(features[0]);
     }
-    if (count > copied_count_ || std::memcmp(features, copied_features_, bytes) != 0) {
+    if (count > copied_count_ || !std::equal(features, features + count, copied_features_)) {
       copy_columns(features, count);
     }
     return {reinterpret_cast<const char*>(copies_), sizeof(copies_[0])};
@@ -47,6 +51,11 @@ class RunColumns {
  private:
   using T = typename V::Scalar;
   using Register = Vec<T, 1>;
+
+  static bool are_consecutive(const int32_t* features, int64_t count) {
+    return features[count - 1] - features[0] == count - 1 &&
+           std::adjacent_find(features, features + count, std::greater_equal()) == features + count;
+  }
 
   // Neighbours with the same feature are filled together, in whole registers. What overhangs is
   // overwritten by the next feature.
@@ -69,6 +78,8 @@ class RunColumns {
   }
 
   const LayerTable& table_;
+  // Whether the elements go through all the features in turn, as the table's own columns do.
+  bool is_in_order_;
   int64_t copied_count_ = 0;
   int32_t copied_features_[kLayerRun];
   alignas(64) T copies_[row::kCount][kLayerRun + 64 / sizeof(T)];
@@ -79,7 +90,7 @@ class RunColumns {
 template <Kind K, class V, class First, class Second>
 void for_each_curve(const Loop& loop, First first, Second second) {
   using Curve = LayerCurve<K, V, Columns<V>>;
-  RunColumns<V> run_columns(parameters_of<LayerParameters>(loop).table);
+  RunColumns<V> run_columns(loop);
   const Dtypes dtypes = {loop.compute, ScalarType::Int};
   for_each_block(loop, dtypes, V::kSize, [&](const Pointers& given, int64_t count) {
     // The stores cannot alias these local copies, so they stay in registers.
@@ -100,21 +111,33 @@ void for_each_curve(const Loop& loop, First first, Second second) {
   });
 }
 
-template <class Log>
+// Which formula of LayerCurve computes the middle.
+enum class Formula { Exact, Quick };
+
+template <Formula F, class Curve, class V>
+MYOPS_INLINE auto log_at(const Curve& curve, V d) {
+  if constexpr (F == Formula::Quick) {
+    return curve.quick_log(d);
+  } else {
+    return curve.exact_log(d);
+  }
+}
+
+template <Formula F>
 constexpr auto kLogAtInput = [](auto lanes, auto curve) MYOPS_INLINE_LAMBDA {
-  return Log::at(curve.point_at(lanes[kSelf] - curve.offset()));
+  return log_at<F>(curve, lanes[kSelf] - curve.offset());
 };
 
 constexpr auto kRoot = [](auto lanes, auto curve)
                            MYOPS_INLINE_LAMBDA { return curve.root(lanes[kSelf]); };
 
-template <Kind K, class V, class Formula, class Log>
+template <Kind K, class V, Formula F>
 void forward(const Loop& loop, typename V::Scalar missing) {
   const bool fills_missing = !std::isnan(missing);
-  for_each_curve<K, V>(loop, kLogAtInput<Log>,
-                       [=](Lanes<V> lanes, auto curve, Log log) MYOPS_INLINE_LAMBDA {
+  for_each_curve<K, V>(loop, kLogAtInput<F>,
+                       [=](Lanes<V> lanes, auto curve, auto log) MYOPS_INLINE_LAMBDA {
                          V x = lanes.parameter(kSelf);
-                         V y = curve.template output<Formula>(x - curve.offset(), log);
+                         V y = curve.output(x - curve.offset(), log);
                          lanes.store(kOut, fills_missing ? where(x == x, y, V(missing)) : y);
                        });
 }
@@ -134,23 +157,23 @@ MYOPS_INLINE void emit_gradients(Lanes<V> lanes, typename V::Mask flat, Slopes<V
   lanes.emit(kGradLambda, chain(grad, slopes.by_lambda));
 }
 
-template <Kind K, class V, class Log>
+template <Kind K, class V, Formula F>
 void forward_gradients(const Loop& loop, double missing) {
   const typename V::Signed fills_missing = std::isnan(missing) ? 0 : -1;
   for_each_curve<K, V>(
-      loop, kLogAtInput<Log>, [=](Lanes<V> lanes, auto curve, Log log) MYOPS_INLINE_LAMBDA {
+      loop, kLogAtInput<F>, [=](Lanes<V> lanes, auto curve, auto log) MYOPS_INLINE_LAMBDA {
         V x = lanes.parameter(kSelf);
         emit_gradients(lanes, (x != x) & fills_missing, curve.slopes(x - curve.offset(), log));
       });
 }
 
 // These follow from the forward slopes at the root, by the implicit function theorem.
-template <Kind K, class V, class Log>
+template <Kind K, class V, Formula F>
 void inverse_gradients(const Loop& loop, typename V::Scalar greatest) {
   for_each_curve<K, V>(loop, kRoot, [=](Lanes<V> lanes, auto curve, auto root) MYOPS_INLINE_LAMBDA {
     V x = root.d + curve.offset(), kept = curve.within_domain(x, greatest);
     auto flat = root.is_at_floor | (kept < x) | (kept > x) | (abs(x) == FormatOf<V>::kInf);
-    auto [by_input, by_lambda] = curve.slopes(root.d, Log::at(curve.point_at(root.d)));
+    auto [by_input, by_lambda] = curve.slopes(root.d, log_at<F>(curve, root.d));
     V by_output = 1 / by_input;
     emit_gradients(lanes, flat, {by_output, -by_lambda * by_output});
   });
@@ -159,35 +182,38 @@ void inverse_gradients(const Loop& loop, typename V::Scalar greatest) {
 using Floats = Vec<float, kWays>;
 using Doubles = Vec<double, kWays>;
 
+constexpr Formula kQuickIfPossible = isa::kHasFma ? Formula::Quick : Formula::Exact;
+
 template <Kind K>
 void values(const Loop& loop, const LayerParameters& given) {
   if (given.direction == Direction::Inverse) {
     given.is_double ? inverse<K, Doubles>(loop, given.greatest)
                     : inverse<K, Floats>(loop, std::min<double>(given.greatest, FLT_MAX));
   } else if (given.is_double) {
-    forward<K, Doubles, BoxCox, FastLog<Doubles>>(loop, given.missing);
+    forward<K, Doubles, Formula::Exact>(loop, given.missing);
   } else if (given.is_quick) {
-    forward<K, Floats, QuickBoxCox, QuickLog<Floats>>(loop, given.missing);
+    // This formula needs so few registers that every instruction set has room for four ways.
+    forward<K, Vec<float, 4>, kQuickIfPossible>(loop, given.missing);
   } else {
-    forward<K, Floats, BoxCox, FastLog<Floats>>(loop, given.missing);
+    forward<K, Floats, Formula::Exact>(loop, given.missing);
   }
 }
 
-template <Kind K, class V, class Log>
+template <Kind K, class V, Formula F>
 void gradients(const Loop& loop, const LayerParameters& given) {
   if (given.direction == Direction::Inverse) {
-    inverse_gradients<K, V, Log>(loop, std::min<double>(given.greatest, FormatOf<V>::max()));
+    inverse_gradients<K, V, F>(loop, std::min<double>(given.greatest, FormatOf<V>::max()));
   } else {
-    forward_gradients<K, V, Log>(loop, given.missing);
+    forward_gradients<K, V, F>(loop, given.missing);
   }
 }
 
 template <Kind K>
 void gradients(const Loop& loop, const LayerParameters& given) {
   if (given.is_double) {
-    gradients<K, Doubles, FastLog<Doubles>>(loop, given);
+    gradients<K, Doubles, Formula::Exact>(loop, given);
   } else {
-    gradients<K, Floats, QuickLog<Floats>>(loop, given);
+    gradients<K, Floats, kQuickIfPossible>(loop, given);
   }
 }
 

@@ -19,7 +19,7 @@ struct LayerTable {
   char* data;
   int64_t pitch;  // the bytes from one row to the next
   int rows;
-  const int32_t* features;  // the feature in each column, readable for a run beyond any of them
+  int64_t features;  // There are kLayerRun more columns than this.
 };
 
 struct LayerParameters {

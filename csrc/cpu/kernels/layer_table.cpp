@@ -2,6 +2,7 @@
 #include "cpu/loops/vectors.h"
 #include "layer.h"
 #include "math/layer_pieces.h"
+#include "math/quick_box_cox.h"
 
 namespace myops {
 namespace {
@@ -19,6 +20,56 @@ V value_of(const Dual<V>& number) {
   return number.value;
 }
 
+// The power, kept so far from 0 that the quick formula can divide by it.
+template <class N>
+V nonzero_power(const Piece<N>& piece) {
+  V power = value_of(piece.power);
+  return where(abs(power) < kLeastQuickLambda<float>, V(kLeastQuickLambda<float>), power);
+}
+
+// The inputs d from low to high.
+struct Interval {
+  V low, high;
+
+  Interval within(V least, V greatest) const { return {max(least, low), min(greatest, high)}; }
+};
+
+// Where the quick formula holds for one piece, in float32.
+template <class N>
+Interval quick_interval(const Piece<N>& piece, V floor) {
+  V origin = value_of(piece.origin), scale = value_of(piece.scale), shift = value_of(piece.shift);
+  // Both log2 t and its product with the power must stay far from the ends of the exponent's range.
+  constexpr double kGreatestLog = 50 * std::numbers::ln2;
+  V greatest_log = kGreatestLog / max(V(1), abs(value_of(piece.power)));
+  V least = max(floor, inv_box_cox(-greatest_log, V(0), shift));
+  V greatest = inv_box_cox(greatest_log, V(0), shift);
+  // Where t is much less than the shift, the formula's estimate of its rounding error is too rough.
+  least = max(abs(shift) / 16 - shift, least);
+
+  constexpr double kGreatestConstant = 0x1p100;
+  auto holds = (least < greatest) & (abs(scale) < kGreatestConstant) &
+               (abs(scale) > 1 / kGreatestConstant) &
+               (abs(value_of(piece.gain) / nonzero_power(piece)) < kGreatestConstant);
+  V one_end = origin + scale * least, other_end = origin + scale * greatest;
+  return {where(holds, min(one_end, other_end), Format<double>::kInf),
+          where(holds, max(one_end, other_end), -Format<double>::kInf)};
+}
+
+// The same for the whole middle. If the intervals of Yeo-Johnson's pieces do not meet, this is that
+// of the anchor's side, where the data lies.
+template <class N>
+Interval quick_interval(Kind kind, const Middle<N>& middle, V::Mask anchor_is_negative) {
+  Interval positive = quick_interval(middle.positive, value_of(middle.floor));
+  if (kind == Kind::BoxCox) {
+    return positive;
+  }
+  Interval negative = quick_interval(middle.negative, value_of(middle.floor));
+  V zero = value_of(middle.zero);
+  auto apart = (positive.low > zero) | (negative.high < zero);
+  return {where(apart & ~anchor_is_negative, max(zero, positive.low), negative.low),
+          where(apart & anchor_is_negative, min(zero, negative.high), positive.high)};
+}
+
 // Writes the columns of one vector of features, in the dtype T.
 template <class T>
 class Columns {
@@ -28,7 +79,7 @@ class Columns {
         pitch_(given.table.pitch),
         // The loop pads its last vector with the feature -1.
         count_(std::find(features, features + V::kSize, -1) - features),
-        least_power_(given.is_quick ? kLeastQuickLambda<T> : 0) {}
+        is_quick_(given.is_quick) {}
 
   [[gnu::noinline]] void write(int row, const V& values) const {
     const auto lanes = std::bit_cast<std::array<double, V::kSize>>(values);
@@ -39,14 +90,15 @@ class Columns {
   template <class N>
   void write_piece(int first, const Piece<N>& piece, V power_error) const {
     V power = value_of(piece.power);
-    power = where(abs(power) < least_power_, V(least_power_), power);
     write(first + row::piece::kOrigin, value_of(piece.origin));
     write(first + row::piece::kScale, value_of(piece.scale));
     write(first + row::piece::kShift, value_of(piece.shift));
-    write(first + row::piece::kPower, power);
+    write(first + row::piece::kPower, is_quick_ ? nonzero_power(piece) : power);
     write(first + row::piece::kPowerLo, power - rounded(power) + power_error);
     write(first + row::piece::kGain, finite(value_of(piece.gain)));
     write(first + row::piece::kLevel, finite(value_of(piece.level)));
+    write(first + row::piece::kSlope, 1 / value_of(piece.scale));
+    write(first + row::piece::kGainOverPower, value_of(piece.gain) / nonzero_power(piece));
   }
 
   // A feature without tails gets knots at infinity, which no element passes.
@@ -86,7 +138,7 @@ class Columns {
 
   char* first_;
   int64_t pitch_, count_;
-  double least_power_;
+  bool is_quick_;
 };
 
 template <class T, class N>
@@ -100,6 +152,12 @@ void write_values(const Columns<T>& columns, Lanes<V> state, const Pieces<N>& pi
   columns.write_tail(row::kBelow, pieces.below, has_tails, kBelow);
   columns.write_tail(row::kAbove, pieces.above, has_tails, kAbove);
   columns.write_piece(row::kPositive, pieces.middle.positive, 0);
+  const Interval quick =
+      quick_interval(kind, pieces.middle, state.parameter(kLambda2) < 0)
+          .within(where(has_tails, value_of(pieces.below.knot), -Format<T>::max()),
+                  where(has_tails, value_of(pieces.above.knot), Format<T>::max()));
+  columns.write(row::kQuickLow, quick.low);
+  columns.write(row::kQuickHigh, quick.high);
   if (kind == Kind::YeoJohnson) {
     // An input of exactly 0 takes the piece on the anchor's side, as it did in the fit.
     V zero = value_of(pieces.middle.zero);
