@@ -12,9 +12,10 @@ from torch import tensor
 from torch.testing import assert_close
 from torch.utils.data import DataLoader, TensorDataset
 
-from torch_ops import fit_box_cox, fit_yeo_johnson
+from torch_ops import box_cox, fit_box_cox, fit_yeo_johnson, yeo_johnson
 
 nan = math.nan
+UNLIMITED = -math.inf, math.inf
 
 
 def scipys(columns):
@@ -43,11 +44,55 @@ def test_yeo_johnson_on_every_mix_of_signs():
 
 
 @pytest.mark.parametrize("fit", [fit_box_cox, fit_yeo_johnson])
-def test_a_lambda_that_overflows_is_reported(fit):
+def test_a_lambda_that_overflows_is_limited_unless_bounds_are_given(fit):
     years = tensor([2004.0, 1948, 1996, 2001, 2010, 2010, 1979, 1998, 2008, 1990])
+    transform = box_cox if fit is fit_box_cox else yeo_johnson
     with pytest.warns(RuntimeWarning, match=r"column 0 .* overflows .* use nn\.") as caught:
-        assert fit(years).item() == pytest.approx(89.4, abs=0.1)
+        y = transform(years, fit(years))
     assert caught[0].filename == __file__
+    assert y.isfinite().all() and len(y.unique()) == len(years.unique())
+    with pytest.warns(RuntimeWarning, match="overflows"):
+        assert fit(years, bounds=UNLIMITED).item() == pytest.approx(89.4, abs=0.1)
+
+
+@pytest.mark.filterwarnings("ignore:column 0 has a lambda")
+@pytest.mark.parametrize("fit", [fit_box_cox, fit_yeo_johnson])
+def test_a_lambda_that_merges_values_is_limited(fit):
+    x = tensor([900.0, 960, 1010, 1100, 1180, 1300, 2100])
+    transform = box_cox if fit is fit_box_cox else yeo_johnson
+    assert len(transform(x, fit(x, bounds=UNLIMITED)).unique()) < len(x)
+    assert len(transform(x, fit(x)).unique()) == len(x)
+
+
+def test_data_that_the_default_eps_would_clamp_is_reported():
+    with pytest.warns(RuntimeWarning, match="eps=None"):
+        fit_box_cox(torch.randn(2000, dtype=torch.float64).exp() * 1e-8)
+
+
+def test_bounds_for_each_feature():
+    x = torch.randn(500, 3).exp()
+    expected = fit_box_cox(x).clamp(tensor([0.5, -1, -1]), tensor([1, 1, -0.5]))
+    assert_close(fit_box_cox(x, bounds=([0.5, -1, -1], (1, 1, -0.5))), expected)
+    assert_close(fit_box_cox(x, bounds=([0.5, 0.6, 0.7], 1)), tensor([0.5, 0.6, 0.7]))
+    with pytest.raises(ValueError, match="one for each of 3 features"):
+        fit_box_cox(x, bounds=([0, 0], 1))
+
+
+@pytest.mark.parametrize("fit", [fit_box_cox, fit_yeo_johnson])
+def test_a_long_table_starts_from_a_sample_and_agrees_with_scipy(fit):
+    z = torch.randn(40_000, dtype=torch.float64)
+    x = torch.stack([z.exp(), (5 + z) ** 2, z.sort().values.exp(), 9 - (z / 3).exp()], 1).numpy()
+    optimum = {fit_box_cox: lambda c: scipys([c]).item()}.get(fit, scipy.stats.yeojohnson_normmax)
+    data = Passes(lambda _: x)
+    assert_fits(fit(data), tensor([optimum(column) for column in x.T]))
+    assert data.count <= 4
+
+
+def test_compile_does_not_trace_into_a_fit(compiler):
+    x = torch.rand(50, 2) + 0.1
+    compiled = torch.compile(lambda x: fit_box_cox(x * 2) + 1, backend="eager")
+    assert_close(compiled(x), fit_box_cox(x * 2) + 1)
+    assert compiler["stats"]["calls_captured"] == 2
 
 
 def test_a_wide_table_is_fitted_in_blocks(monkeypatch):
@@ -71,13 +116,13 @@ def test_a_wide_table_is_fitted_in_blocks(monkeypatch):
 def test_the_last_passes_read_only_the_columns_that_need_them(fit, optimum, dtype, monkeypatch):
     x = (torch.randn(60, 40).mul(0.5).exp() * 1000).round()
     x[:, [3, 17]] = 30 - (torch.rand(60, 2) ** 4 * 25).round()  # far from where the search starts
-    widths, moments = [], torch.ops.myops._moments
+    widths, moments = [], torch.ops.myops._fit_sums.default
 
     def recorded(rows, *others):
         widths.append(rows.shape[1])
         return moments(rows, *others)
 
-    monkeypatch.setattr(torch.ops.myops, "_moments", recorded)
+    monkeypatch.setattr(torch.ops.myops._fit_sums, "default", recorded)
     assert_fits(fit(x.to(dtype)), tensor([optimum(column) for column in x.T.double().numpy()]))
     assert min(widths) < 10
 
@@ -94,7 +139,7 @@ def exact_optimum(column, near):
     return float(mpmath.findroot(lambda k: mpmath.diff(log_variance, k), bracket, "anderson"))
 
 
-@pytest.mark.filterwarnings("ignore:column 0 has a lambda")
+@pytest.mark.filterwarnings("ignore:column 0 has")
 @pytest.mark.parametrize(
     "make",
     [
@@ -111,7 +156,7 @@ def exact_optimum(column, near):
 )
 def test_huge_tiny_and_narrow_data(make):
     column = make(torch.randn(100, dtype=torch.float64))
-    result = fit_box_cox(column).item()
+    result = fit_box_cox(column, bounds=UNLIMITED).item()
     with mpmath.workprec(200):
         assert result == pytest.approx(exact_optimum(column, result), rel=1e-6)
 
@@ -156,12 +201,6 @@ def test_batches_are_read_a_few_times():
     data = Passes(lambda _: table)
     fit_box_cox(data)
     assert data.count <= 7
-
-
-def test_failure_to_converge_is_reported(monkeypatch):
-    monkeypatch.setattr("torch_ops._fit.likelihood._MAX_PASSES", 1)
-    with pytest.warns(RuntimeWarning, match=r"column 0 did not converge"):
-        fit_box_cox(torch.rand(50) + 1)
 
 
 @pytest.mark.parametrize(

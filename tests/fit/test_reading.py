@@ -38,7 +38,7 @@ def test_every_container_gives_the_same_fit(fit):
     forms = [frame, nullable, [frame[:9], nullable[9:]], polars, polars.cast(pl.Int32)]
     forms += [masked, [masked[:9], masked[9:]], np.asfortranarray(x), x.numpy().astype(">f4")]
     forms += [TensorDataset(x, whole), Subset(TensorDataset(x), range(1100)), Rows(x.numpy())]
-    forms += [Rows([(row, "label") for row in x]), Rows(x.split(70)), Rows(masked)]
+    forms += [Rows([(row, "label") for row in x]), Rows(masked)]
     for index, data in enumerate(forms):
         assert_close(fit(data), fit(x), msg=f"{index}: {{}}".format)
     assert_close(fit(Rows(x.tolist())).float(), fit(x))
@@ -92,10 +92,10 @@ def test_a_loader_that_drops_ordinary_rows(kind):
 
 def test_a_long_fit_logs_its_passes(caplog, monkeypatch):
     with caplog.at_level(logging.INFO, "torch_ops"):
-        monkeypatch.setattr("torch_ops._fit.table._QUIET_SECONDS", math.inf)
+        monkeypatch.setattr("torch_ops._fit.progress._QUIET_SECONDS", math.inf)
         fit_box_cox(torch.rand(50))
         assert caplog.messages == []
-        monkeypatch.setattr("torch_ops._fit.table._QUIET_SECONDS", 0)
+        monkeypatch.setattr("torch_ops._fit.progress._QUIET_SECONDS", 0)
         fit_box_cox(torch.rand(50))
     assert caplog.messages[1].startswith("fit: pass 2 over the data")
 

@@ -30,8 +30,8 @@ class AsIfOnAnotherDevice(TorchDispatchMode):
         self.calls = []  # (operator, the tensors that it took, those that it gave)
 
     def __torch_dispatch__(self, op, types, args=(), kwargs=None):
-        on_the_host = myops._moments, myops.broadcast_args  # wherever their data lies
-        if op.namespace == "myops" and op.overloadpacket not in on_the_host:
+        on_the_host = op.name().startswith(("myops::_fit_", "myops::broadcast_args"))
+        if op.namespace == "myops" and not on_the_host:
             keys = torch.DispatchKeySet(torch.DispatchKey.CUDA)
             with self:
                 return op.redispatch(keys, *args, **kwargs or {})

@@ -8,6 +8,7 @@ from accuracy_inputs import INPUTS, unclamped
 from models import EveryOperator, ShapeFromData, rows
 from specs import assert_agrees, for_each_operator
 from torch import tensor
+from torch.distributions import Normal, TransformedDistribution
 from torch.testing import assert_close
 from torch.utils._pytree import tree_leaves
 
@@ -102,6 +103,28 @@ def test_a_layer_of_one_feature_with_its_tails(kind):
     model.layer = layer
     x = tensor([-3e38, -9, -1, 0, 0.9, 1.5, 4, 50, 1e4, 1e30, torch.nan])
     assert_close(exported(model, [x])(x), list(model(x)), rtol=1e-4, atol=1e-6, equal_nan=True)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("kind", [torch_ops.nn.BoxCox, torch_ops.nn.YeoJohnson])
+def test_a_density_through_a_layer(kind):
+    def log_prob(x):
+        base = Normal(torch.zeros_like(x), 1.0, validate_args=False)
+        inverse = model.layer.as_transform().inv
+        return TransformedDistribution(base, inverse, validate_args=False).log_prob(x)
+
+    model, x = Function(log_prob), rows(20) * 2 - 3
+    model.layer = kind(5).fit(rows(99))
+    assert_close(exported(model, [x])(x), [model(x)], rtol=1e-4, atol=1e-4)
+
+
+def test_what_onnx_cannot_hold_is_refused_with_the_cause():
+    model = Function(lambda x: model.layer.inverse_mean(x, 1.0))
+    model.layer = torch_ops.nn.BoxCox(5).fit(rows(99))
+    with pytest.raises(Exception, match="inverse_mean cannot be exported"):
+        exported(model, [rows(3)])
+    with pytest.raises(Exception, match="fit_windows runs a search"):
+        exported(Function(lambda x: torch_ops.fit_windows(x, 0).transform(x)), [rows(3)])
 
 
 def test_numbers_and_lambdas_of_any_size():

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from helpers import run_python
 from numpy.testing import assert_allclose
 from sklearn import preprocessing
@@ -18,7 +19,7 @@ BOTH = PowerTransformer, preprocessing.PowerTransformer
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("options", [{}, {"standardize": False}, {"tails": True}])
+@pytest.mark.parametrize("options", [{}, {"standardize": False}, {"tails": False}])
 def test_check_estimator(options):
     results = check_estimator(PowerTransformer(**options))
     assert sum(result["status"] == "passed" for result in results) > 30
@@ -32,7 +33,10 @@ def test_the_same_numbers(method, standardize):
     x[::7, 0] = np.nan
     if method == "yeo-johnson":
         x = np.hstack([x, -x, x - 0.1, x[:, 1:2] * 0 + 7, 2021 - x[:, 3:4] / 100])
-    ours, theirs = (kind(method, standardize=standardize).fit(x) for kind in BOTH)
+    ours = PowerTransformer(method, standardize=standardize, tails=False).fit(x)
+    theirs = preprocessing.PowerTransformer(method, standardize=standardize).fit(x)
+    by_default = PowerTransformer(method, standardize=standardize).fit_transform(x)
+    assert_allclose(by_default, theirs.transform(x), rtol=1e-4, atol=1e-5)
     assert_allclose(ours.lambdas_, theirs.lambdas_, rtol=1e-5, atol=1e-6)
     for other in (x, x * 1.3):
         assert_allclose(ours.transform(other), theirs.transform(other), rtol=1e-4, atol=1e-5)
@@ -48,7 +52,8 @@ def test_box_cox_is_held_short_of_overflow():
 @pytest.mark.parametrize("kind", BOTH)
 def test_the_same_refusals(kind):
     x = np.array([[1.0], [2], [5], [40]])
-    fitted = kind("box-cox").fit(x)
+    without_tails = {"tails": False} if kind is PowerTransformer else {}
+    fitted = kind("box-cox", **without_tails).fit(x)
     for call in (
         lambda: kind("box-cox").fit(x - 1),
         lambda: kind("box-cox").fit(x * 0 + 1),
@@ -65,8 +70,26 @@ def test_the_same_refusals(kind):
 def test_past_the_end_of_the_range():
     x, y = np.array([[1.0], [2], [3], [5], [40]]), np.array([[0.0], [9]])
     with pytest.warns(UserWarning, match="tails=True"):
-        assert np.isnan(PowerTransformer().fit(x).inverse_transform(y)).tolist() == [[0], [1]]
-    assert np.isfinite(PowerTransformer(tails=True).fit(x).inverse_transform(y)).all()
+        assert np.isnan(PowerTransformer(tails=False).fit(x).inverse_transform(y))[1]
+    assert np.isfinite(PowerTransformer().fit(x).inverse_transform(y)).all()
+
+
+def test_an_unseen_value_beside_a_nearly_constant_column():
+    x = np.repeat([1.0, 2, 3], [1864, 88, 2])[:, None]
+    assert -30 < PowerTransformer().fit(x).transform([[0.0]]).item() < 0
+
+
+def test_zeros_beside_a_narrow_cluster_come_back():
+    x = np.concatenate([np.zeros(50), np.linspace(40.6, 40.9, 1950)])[:, None]
+    fitted = PowerTransformer().fit(x)
+    assert_allclose(fitted.inverse_transform(fitted.transform(x)), x, rtol=0.01, atol=0.01)
+
+
+def test_a_reversed_row_and_another_default_device():
+    x = np.arange(1.0, 13).reshape(6, 2) ** 2
+    expected = preprocessing.PowerTransformer().fit(x).transform(x[-1:])
+    with torch.device("meta"):
+        assert_allclose(PowerTransformer().fit(x).transform(x[::-1][:1]), expected, rtol=1e-5)
 
 
 def test_frames_and_copies():

@@ -9,6 +9,7 @@ import pytest
 import torch
 import torch.distributed as dist
 from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
+from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
 from torch.distributed.tensor.debug import CommDebugMode
 from torch.nn.parallel import DistributedDataParallel
@@ -43,6 +44,37 @@ def data_parallel(rank):
             model(batch).square().mean().backward()
             optimizer.step()
     assert_close(shared.module.state_dict(), alone.state_dict())
+
+
+def two_forwards_before_one_backward(rank):
+    x = torch.randn(64, 3).exp()
+    alone = torch.nn.Sequential(torch_ops.nn.YeoJohnson(3).fit(x), torch.nn.Linear(3, 1))
+    shared = DistributedDataParallel(copy.deepcopy(alone))
+    for model in (alone, shared):
+        (model(x) * model(x + 1)).mean().backward()
+    assert_close(shared.module[0].lambda1.grad, alone[0].lambda1.grad)
+
+
+def fully_sharded(rank):
+    x, mesh = torch.randn(64, 3).exp(), init_device_mesh("cpu", (2,))
+    alone = torch.nn.Sequential(torch_ops.nn.YeoJohnson(3).fit(x), torch.nn.Linear(3, 1))
+    shared = fully_shard(copy.deepcopy(alone), mesh=mesh)
+    with pytest.raises(RuntimeError, match="fit it before calling fully_shard"):
+        shared[0].fit(x)
+    assert_close(shared[0].inverse(x), alone[0].inverse(x))
+    for model, batch in ((alone, x), (shared, x.chunk(2)[rank])):
+        model(batch).square().mean().backward()
+    assert_close(shared[0].lambda1.grad.full_tensor(), alone[0].lambda1.grad)
+    assert_close(shared[0].inverse(x), alone[0].inverse(x))
+
+
+def plain_layer_on_shards(rank):
+    x, mesh = torch.randn(7, 4).exp(), init_device_mesh("cpu", (2,))
+    layer = torch_ops.nn.BoxCox(4).fit(x)
+    expected = layer(x), *torch.autograd.grad(layer(x).exp().sum(), layer.lambda1)
+    for placement in (Shard(0), Shard(1), Replicate()):
+        y = layer(distribute_tensor(x, mesh, [placement])).full_tensor()
+        assert_close((y, *torch.autograd.grad(y.exp().sum(), layer.lambda1)), expected)
 
 
 def every_operator(x, end, row, mask):
@@ -151,6 +183,7 @@ def numbers_and_second_derivatives(rank):
 
 
 CHECKS = [fit, data_parallel, sharded, sharded_moving_average, mismatched_moving_average]
+CHECKS += [two_forwards_before_one_backward, fully_sharded, plain_layer_on_shards]
 CHECKS += [stochastic_rounding, default_moving_average, numbers_and_second_derivatives]
 
 if __name__ == "__main__":

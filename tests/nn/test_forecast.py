@@ -44,6 +44,7 @@ def test_the_mean_of_a_log_normal():
 @both_layers
 def test_the_mean_is_differentiable(kind):
     layer = series(kind, torch.float64)
+    layer.damping.fill_(1)
     loc, scale = (torch.full((8,), v, dtype=torch.float64, requires_grad=True) for v in (0.4, 0.6))
 
     def mean(loc, scale, _):
@@ -102,3 +103,35 @@ def test_a_masked_value_stays_out_of_the_gradient(kind):
     log_prob = TransformedDistribution(normal, layer.as_transform().inv, False).log_prob
     losses = log_prob(x)[keep].sum(), log_prob(x[keep]).sum()
     assert_close(*(torch.autograd.grad(loss, layer.lambda1) for loss in losses))
+
+
+@both_layers
+def test_the_mean_saves_little_for_its_backward(kind):
+    layer, loc, saved = series(kind), torch.zeros(250, 8, requires_grad=True), []
+    with torch.autograd.graph.saved_tensors_hooks(lambda t: saved.append(t) or t, lambda t: t):
+        layer.inverse_mean(loc, 0.5)
+    assert 0 < sum(t.nbytes for t in saved) < 10_000 * loc.numel()
+
+
+@both_layers
+def test_a_masked_prediction_passes_no_gradient_to_the_mean(kind):
+    layer = kind(1).fit(torch.randn(99).exp())
+    loc = tensor([0.5, math.nan, -1], requires_grad=True)
+    losses = layer.inverse_mean(loc, 0.5)[[0, 2]].sum(), layer.inverse_mean(loc[[0, 2]], 0.5).sum()
+    assert_close(*(torch.autograd.grad(loss, [loc, layer.lambda1]) for loss in losses))
+
+
+@both_layers
+@pytest.mark.parametrize("value", [-3.3, 0, 3.3, 4e7])
+def test_the_mean_of_a_constant_column_is_near_the_constant(kind, value):
+    mean = kind(1).fit(torch.full((20,), value)).inverse_mean(torch.zeros(1), 1.0)
+    assert mean.item() == pytest.approx(value, rel=0.1, abs=0.2)
+
+
+@both_layers
+def test_a_transform_of_some_features(kind):
+    layer, x = series(kind), torch.rand(5, 8) + 1
+    some, whole = layer.as_transform([6, 0]), layer.as_transform()
+    assert torch.equal(some(x[:, [6, 0]]), whole(x)[:, [6, 0]])
+    jacobian = whole.log_abs_det_jacobian(x, whole(x))[:, [6, 0]]
+    assert torch.equal(some.log_abs_det_jacobian(x[:, [6, 0]], some(x[:, [6, 0]])), jacobian)

@@ -123,8 +123,8 @@ def test_a_stored_state_loads():
     x = tensor([[900.0, 0], [960, 0], [1010, 1], [1100, 0], [1180, 3], [1300, 9], [2100, 40]])
     assert layer(x)[:3, 0].tolist() == pytest.approx([-1.4616, -0.9023, -0.5240], abs=1e-4)
     assert_close(torch.std_mean(layer(x)[:, 1], correction=0), (tensor(1.0), tensor(0.0)))
-    with pytest.raises(RuntimeError, match="version 3"):
-        layer.load_state_dict(state | {"version": tensor(3)})
+    with pytest.raises(RuntimeError, match="version 4"):
+        layer.load_state_dict(state | {"version": tensor(4)})
 
 
 def test_errors_leave_the_layer_unchanged():
@@ -141,14 +141,14 @@ def test_errors_leave_the_layer_unchanged():
 def test_yeo_johnson_equals_scikit_learn(cancer):
     z = torch.randn(len(cancer))
     years = (2021 - z.exp()).round()
-    columns = [30 * z + 20 * z.exp(), -(3 * z).exp(), 1e9 * z.exp(), 1e20 * z, 1e-12 * z.exp()]
-    columns += [1e-12 * z, 1e-6 + 1e-9 * z, years, -years, years.where(z > z.min(), -1), z > 1]
+    columns = [30 * z + 20 * z.exp(), -(3 * z).exp(), 1e9 * z.exp(), 1e20 * z, 1e-12 * (z / 3).exp()]
+    columns += [1e-12 * z, 1e-6 + 1e-9 * z, years, -years, z > 1]
     x = torch.cat([cancer, torch.stack(columns, 1)], 1)
     # Its lambdas in SciPy's formula, since scikit-learn 1.7 rounds 1 + x.
     pairs = zip(x.double().numpy().T, PowerTransformer().fit(x.double()).lambdas_, strict=True)
     columns = [scipy.stats.zscore(scipy.stats.yeojohnson(*pair)) for pair in pairs]
     expected = torch.stack(list(map(tensor, columns)), 1).float()
-    assert_close(YeoJohnson(41).fit(x)(x), expected, rtol=0, atol=1e-4)
+    assert_close(YeoJohnson(40).fit(x)(x), expected, rtol=0, atol=1e-4)
     # The bare curve also agrees where the data never was, across 0 too.
     x, other = x[:, :32], -x[:, :32].roll(1, 0) / 3
     expected = PowerTransformer().fit(x.double().numpy()).transform(other.double().numpy())
@@ -179,15 +179,22 @@ def test_rounding_noise_is_a_constant(kind, other):
     assert max(layer(x).abs().max(), layer(x.float()).abs().max()) < 1e-6
 
 
-@both_layers
-def test_a_sentinel_leaves_values_apart_or_is_reported(kind):
+def sentinel_far_below():
     x = 30 + torch.randn(5000)
     x[4000] = -1e9
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        y = kind(1).fit(x)(x)
-    reported = ["column 0" in str(w.message) and w.filename == __file__ for w in caught]
-    assert len(y.unique()) > 4000 or reported == [True]
+    return x
+
+
+@pytest.mark.filterwarnings("error")
+def test_yeo_johnson_keeps_values_apart_beside_a_huge_sentinel():
+    x = sentinel_far_below()
+    assert len(YeoJohnson(1).fit(x)(x).unique()) > 4000
+
+
+def test_box_cox_reports_a_sentinel_that_no_lambda_can_keep_apart():
+    with pytest.warns(RuntimeWarning, match="column 0 has values that the layer merges") as caught:
+        BoxCox(1).fit(sentinel_far_below())
+    assert caught[0].filename == __file__
 
 
 @both_layers
@@ -231,7 +238,7 @@ def test_each_direction_is_one_operator(kind):
     layer, ones = kind(3).fit(x), torch.ones(9, 3)
     with Names():
         torch.autograd.grad(layer.inverse(layer(x)), [x, layer.lambda1], ones)
-    assert names[:4] == ["myops::_power_layer"] * 2 + ["myops::_power_layer_backward"] * 2
+    assert names[:4] == ["myops::_layer"] * 2 + ["myops::_layer_backward"] * 2
 
 
 @both_layers

@@ -38,8 +38,6 @@ def test_freed_storage(spec):
 
     for sample in filled_samples(spec):
         dense = tree_map_only(torch.Tensor, torch.Tensor.resolve_conj, sample)
-        if spec.op is myops._power_layer.default:
-            dense = (*dense[:-2], True, dense[-1])  # without tails, the span is not read
         for arguments in with_each_tensor_replaced(dense, freed):
             with pytest.raises(RuntimeError, match="freed or resized"):
                 spec.op(*arguments)

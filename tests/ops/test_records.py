@@ -21,8 +21,9 @@ def test_every_public_operator_has_a_spec():
 def test_every_operator_has_a_record():
     has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
     composites = {name for name in NAMES if has_kernel(name, "CompositeImplicitAutograd")}
-    # The fit calls this one on plain CPU tensors alone.
-    assert NAMES - composites - {"myops::_moments"} == {op.name() for op in RECORDS}
+    # A fit calls its steps on plain CPU tensors alone, and _fit_windows cannot be lowered.
+    fits = {name for name in NAMES if name.startswith("myops::_fit_")}
+    assert NAMES - composites - fits == {op.name() for op in RECORDS}
 
 
 @for_each_record

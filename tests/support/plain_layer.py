@@ -14,12 +14,12 @@ def signed_exp(v):
 
 
 class PlainLayer:
-    def __init__(self, state, is_yeo_johnson, tails):
+    def __init__(self, state, is_yeo_johnson):
         (self.k, self.offset, self.scale, self.shift, self.floor, self.mean, self.std) = state[:7]
         self.low, self.high = (mpf(end) + self.offset for end in state[7:9])
-        self.span, self.nonnegative = state[9] * tails, state[10]
+        self.span, self.nonnegative = state[9] * state[10], state[11]
         self.is_yeo_johnson, self.height = is_yeo_johnson, min(self.span / 4, 32)
-        self.anchor = self.offset or mpmath.sign(self.shift) * (mpf(self.scale) - 1)
+        self.anchor = mpf(self.offset) or mpmath.sign(self.shift) * (mpf(self.scale) - 1)
         if is_yeo_johnson:
             self.factor = (1 + abs(self.anchor)) ** (self.k if self.shift > 0 else 2 - mpf(self.k))
 

@@ -68,12 +68,12 @@ def inv_yeo_johnson(y, lambda1, *_):
 
 
 def layer(*arguments):
-    *tensors, is_yeo_johnson, inverse, tails, nan = arguments
+    *tensors, is_yeo_johnson, _, inverse, nan, _ = arguments
 
     def one(x, *state):
         if math.isnan(x):
             return x if inverse or nan is None else nan
-        layer = PlainLayer(state, is_yeo_johnson, tails)
+        layer = PlainLayer(state, is_yeo_johnson)
         return float((layer.inverse if inverse else layer.forward)(x))
 
     values = exact.evaluate(one, *tensors)

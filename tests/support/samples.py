@@ -70,15 +70,12 @@ def layer(source):
     )
     size = 9 if tails and not inverse else 3 if tails else 0.5
     x = source.tensor(shape, dtype, -size, size, specials=[math.nan])
-    state = lambda1, offset, scale, shift, floor, mean, std, low, high, span, nonnegative > 0
-    return (
-        x + 2 * (not tails and not inverse),
-        *state,
-        is_yeo_johnson,
-        inverse,
-        tails,
-        source.one_of(None, 0.5),
-    )
+    x = x + 2 * (not tails and not inverse)
+    has_tails, damping = torch.full_like(low, tails), torch.ones_like(low)
+    state = lambda1, offset, scale, shift, floor, mean, std, low, high, span, has_tails
+    standardize, nan = source.one_of(True, True, False), source.one_of(None, 0.5)
+    options = int(is_yeo_johnson), standardize, int(inverse), nan, None
+    return x, *state, (nonnegative > 0).to(dtype), damping, *options
 
 
 def batch_box_cox(source):

@@ -72,7 +72,7 @@ TRANSFORM_ERRORS = [
     ((ones(2, 3), ones(3), ones(2)), "lambda2 of shape [2] does not broadcast"),
 ]
 
-LAYER_OPTIONS = False, False, True, None
+LAYER_OPTIONS = 0, True, 0, None, None
 
 SPECS = [
     Spec(
@@ -138,12 +138,13 @@ SPECS = [
         TRANSFORM_ERRORS[:3],
     ),
     Spec(
-        myops._power_layer.default,
+        myops._layer.default,
         samples.layer,
         references.layer,
         [
-            ((*[ones(2)] * 7, ones(3), *[ones(2)] * 4, *LAYER_OPTIONS), "std of shape [3]"),
-            ((ones(2), sizes(1), *[ones(2)] * 10, *LAYER_OPTIONS), "lambda1 must be floating"),
+            ((*[ones(2)] * 7, ones(3), *[ones(2)] * 6, *LAYER_OPTIONS), "std of shape [3]"),
+            ((ones(2), ones(2), sizes(1), *[ones(2)] * 11, *LAYER_OPTIONS), "offset must be floating"),
+            ((*[ones(2)] * 13, ones(2).half(), *LAYER_OPTIONS), "damping is torch.float16"),
         ],
         varied=2,
     ),

@@ -5,6 +5,7 @@ work on shapes are written out again here.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -12,6 +13,8 @@ from onnxscript import ir
 
 from .._compat import schema_of
 from .._support.registry import RECORDS, Record
+from ..nn._operator import LAYER, LAYER_BACKWARD, definition_for_inference, partials
+from ..nn._windows import FIT_WINDOWS, refuse_to_lower
 from .onnx_value import Value, op
 
 _INT64 = ir.DataType.INT64
@@ -22,6 +25,15 @@ def _from_definition(record: Record) -> Callable[..., Any]:
         return Value.call(record, *map(Value.wrap, args), **kwargs).unwrap()
 
     return translate
+
+
+def _layer_backward(grad: ir.Value, *arguments: Any) -> tuple[ir.Value, ir.Value]:
+    """A model for inference calls this operator only for the slope in a distribution's density."""
+    *operands, output_mask = map(Value.wrap, arguments)
+    if list(output_mask) != [True, False]:
+        raise RuntimeError("a layer's gradient by lambda1 cannot be exported to ONNX")
+    slope = (Value.wrap(grad) * next(partials(*operands))).to(operands[0].dtype).unwrap()
+    return slope, op.Identity(slope)  # The second result is never read.
 
 
 def _broadcast_to_tensor(self: ir.Value, shape: ir.Value) -> ir.Value:
@@ -58,6 +70,9 @@ TABLE: dict[Callable[..., Any], Callable[..., Any]] = {
     if len(schema_of(operator).returns) == 1 and not schema_of(operator).is_mutable
 }
 TABLE |= {
+    LAYER: _from_definition(replace(RECORDS[LAYER], definition=definition_for_inference)),
+    LAYER_BACKWARD: _layer_backward,
+    FIT_WINDOWS: refuse_to_lower,
     _myops.broadcast_to.default: _broadcast_to,
     _myops.broadcast_to.Tensor: _broadcast_to_tensor,
     _myops.broadcast_args.default: _broadcast_args,

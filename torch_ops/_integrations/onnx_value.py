@@ -27,6 +27,8 @@ def _unary(name: str) -> Callable[["Value"], "Value"]:
 
 def _binary(name: str, *, swap: bool = False, compares: bool = False) -> Callable[..., "Value"]:
     def method(self: "Value", other: Any) -> "Value":
+        if not isinstance(other, Value | int | float):
+            return NotImplemented  # The other operand may know how, as a dual number does.
         other = constant(other, self.dtype)
         a, b = (other, self) if swap else (self, other)
         dtype = torch.bool if compares else self.dtype
@@ -68,12 +70,13 @@ class Value:
 
     abs, exp, log = _unary("Abs"), _unary("Exp"), _unary("Log")
     sqrt, tanh, __neg__ = _unary("Sqrt"), _unary("Tanh"), _unary("Neg")
-    pow = _binary("Pow")
+    floor, relu, pow = _unary("Floor"), _unary("Relu"), _binary("Pow")
     __add__, __radd__ = _binary("Add"), _binary("Add", swap=True)
     __sub__, __rsub__ = _binary("Sub"), _binary("Sub", swap=True)
     __mul__, __rmul__ = _binary("Mul"), _binary("Mul", swap=True)
     __truediv__, __rtruediv__ = _binary("Div"), _binary("Div", swap=True)
     __lt__, __gt__ = _binary("Less", compares=True), _binary("Greater", compares=True)
+    __le__ = _binary("LessOrEqual", compares=True)
     __ge__ = _binary("GreaterOrEqual", compares=True)
     __and__, __or__, __invert__ = _binary("And"), _binary("Or"), _unary("Not")
     is_mps = False
@@ -115,7 +118,7 @@ class Value:
         if function is not torch.where:
             return NotImplemented
         condition, *branches = args
-        dtype = next(branch.dtype for branch in branches if isinstance(branch, Value))
+        dtype = next((b.dtype for b in branches if isinstance(b, Value)), torch.float32)
         x, y = (constant(branch, dtype).to(_WHERE_IN.get(dtype, dtype)) for branch in branches)
         ndim = max(condition.ndim, x.ndim, y.ndim)
         return Value(op.Where(condition.onnx, x.onnx, y.onnx), x.dtype, ndim).to(dtype)

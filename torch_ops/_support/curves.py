@@ -65,7 +65,7 @@ def register_curve(
         partials: Takes all the operator's arguments by position, and returns the derivative at each
             element by each of the leading arguments.
         check_keywords: Takes the keyword arguments, and raises an error if one is invalid.
-        dtype_of: Takes the positional arguments, and returns the result's dtype.
+        own_fake: Replaces the usual fake, whose result has the dtype of `self`.
         differentiable_partials: Whether autograd may differentiate `partials`, which then supplies
             the derivatives of second and higher order.
     """
@@ -95,10 +95,14 @@ def register_curve(
 
     def gradients(grad: Tensor, *arguments: Any) -> list[Tensor | None]:
         *operands, mask = arguments
-        return [
-            summed_to(spread(_chain(grad, partial), operands[0]), of) if wanted else None
-            for partial, of, wanted in zip(partials(*operands), operands, mask, strict=False)
-        ]
+        results: list[Tensor | None] = [None] * len(mask)
+        for index, partial in enumerate(partials(*operands)):
+            if mask[index]:
+                product = spread(_chain(grad, partial), operands[0])
+                results[index] = summed_to(product, operands[index])
+            if not any(mask[index + 1 :]):
+                break  # `partials` may be a generator, which then skips the rest.
+        return results
 
     register(
         Record(

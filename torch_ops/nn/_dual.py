@@ -86,6 +86,13 @@ def at_most(number: Number, bound: Operand) -> Number:
     return number.clamp(max=bound)
 
 
+def positive_part(number: Number) -> Number:
+    """`number.relu()`. Unlike `at_least`, it has a derivative of 0 at 0."""
+    if isinstance(number, Dual):
+        return where(number.value <= 0, 0.0, number)
+    return number.relu()
+
+
 def within(number: Number, size: float) -> Number:
     """`number.clamp(-size, size)`"""
     if isinstance(number, Dual):

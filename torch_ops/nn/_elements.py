@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from .._support.kind import Kind
-from ._dual import Number, at_least, at_most, value_of, where, within
+from ._dual import Number, at_least, at_most, positive_part, value_of, where, within
 from ._formulas import Formula, exp_less, greatest_exponent
 from ._pieces import ABOVE, BELOW, Middle, Piece, State, Tail, last_input, pieces_of
 
@@ -71,7 +71,7 @@ class Curves:
     def _tail_log(self, excess: Number, tail: Tail) -> Number:
         """log(1 + excess / width) + log(unit). With that factor the quotient cannot overflow."""
         slope = self._narrowed(self._unit / tail.width)
-        return (at_least(excess, 0.0) * slope + self._unit.to(self._dtype)).log()
+        return (positive_part(excess) * slope + self._unit.to(self._dtype)).log()
 
     def _tail(self, tail: Tail, side: int) -> Tail:
         """A feature without tails gets a knot at the end of the format, which no element passes."""

@@ -364,7 +364,7 @@ class BoxCox(PowerLayer):
         >>> prices = torch.tensor([[60e3], [85e3], [120e3], [190e3], [340e3], [900e3]])
         >>> layer = torch_ops.nn.BoxCox(1).fit(prices)
         >>> [round(y, 2) for y in layer(prices).flatten().tolist()]
-        [-1.42, -0.84, -0.32, 0.25, 0.85, 1.56]
+        [-1.42, -0.84, -0.34, 0.23, 0.82, 1.56]
     """
 
     _KIND = Kind.BOX_COX

@@ -151,7 +151,7 @@ def definition_for_inference(*arguments: object) -> Tensor:
     return torch.where(x.isnan(), _output_if_missing(call), result)
 
 
-def _partials(*arguments: object) -> Iterator[Tensor]:
+def partials(*arguments: object) -> Iterator[Tensor]:
     """The derivatives by the input and by lambda1. Those of a far knot would overflow float32."""
     call = _Call._make(arguments)
     x, missing = _without_missing(call, _widest_dtype(call))
@@ -166,5 +166,5 @@ def _partials(*arguments: object) -> Iterator[Tensor]:
         yield torch.where(missing, if_missing, result.rate).to(_element_dtype(call))
 
 
-register_curve("_layer", _definition, _partials, own_fake=_fake, differentiable_partials=True)
+register_curve("_layer", _definition, partials, own_fake=_fake, differentiable_partials=True)
 register_expansion(LAYER, _definition)  # This gives the derivatives by the buffers.

@@ -1,0 +1,126 @@
+"""A fit for each window."""
+
+import math
+
+import pytest
+import scipy.stats
+import torch
+from torch.distributions import Normal, TransformedDistribution
+from torch.testing import assert_close
+
+import torch_ops
+from torch_ops import fit_windows
+from torch_ops.nn import BoxCox, YeoJohnson
+
+each_method = pytest.mark.parametrize("method", ["yeo-johnson", "box-cox"])
+
+
+def series(*shape):
+    return torch.randn(shape).exp() * 100 * torch.rand(*shape[:-1], 1)
+
+
+class Forecaster(torch.nn.Module):
+    def __init__(self, method="yeo-johnson"):
+        super().__init__()
+        self.method, self.linear = method, torch.nn.Linear(12, 3)
+
+    def forward(self, history):
+        scaler = fit_windows(history, -1, method=self.method)
+        return scaler.inverse(self.linear(scaler.transform(history)))
+
+
+def test_each_window_has_scipys_lambda_within_the_default_bounds():
+    x = series(20, 36).double()
+    expected = [scipy.stats.yeojohnson_normmax(row) for row in x.numpy()]
+    assert_close(fit_windows(x, 1).lambda1[:, 0], x.new_tensor(expected).clamp(0, 2), rtol=0, atol=1e-5)
+    expected = [scipy.stats.boxcox_normmax(row, method="mle") for row in x.numpy()]
+    result = fit_windows(x, 1, method="box-cox").lambda1[:, 0]
+    assert_close(result, x.new_tensor(expected).clamp(0, 1), rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize(("method", "kind"), [("yeo-johnson", YeoJohnson), ("box-cox", BoxCox)])
+def test_it_is_the_fit_of_a_layer_along_any_dimension(method, kind):
+    x, later = series(4, 30, 3) - 20, series(4, 7, 3) * 50 - 900
+    scaler = fit_windows(x, 1, method=method, bounds=(-1, 1))
+    for i in range(4):
+        layer = kind(3).fit(x[i], bounds=(-1, 1))
+        assert_close(scaler.transform(later)[i], layer(later[i]))
+        assert_close(scaler.inverse(later / 300)[i], layer.inverse(later[i] / 300))
+        loc = later / 1000
+        assert_close(scaler.inverse_mean(loc, 0.5)[i], layer.inverse_mean(loc[i], 0.5))
+
+
+@each_method
+@pytest.mark.filterwarnings("error")
+def test_empty_and_constant_windows(method):
+    x = series(5, 12)
+    x[0], x[1], x[2], x[3, 1:] = math.nan, 0, -3.3, math.nan
+    scaler = fit_windows(x, 1, method=method)
+    assert_close(scaler.inverse(scaler.transform(x)), x, equal_nan=True)
+    assert scaler.inverse(torch.randn(5, 4)).isfinite().all()
+    assert_close(scaler.transform(x)[4], fit_windows(x[4], 0, method=method).transform(x[4]))
+    assert fit_windows(x[:, :0], 1, method=method).transform(x)[4].isfinite().all()
+    assert fit_windows(x[:0], 1, method=method).transform(x[:0]).shape == (0, 12)
+
+
+def test_the_gradient_passes_through_the_methods_alone():
+    x = series(3, 12).double().requires_grad_()
+    scaler = fit_windows(x, 1)
+    assert not scaler.lambda1.requires_grad
+    assert torch.autograd.gradcheck(lambda x: scaler.inverse(scaler.transform(x) / 2), x)
+
+
+def test_a_density_through_the_scaler_integrates_to_one():
+    transform = fit_windows(series(2, 30).double(), 1).as_transform()
+    x = transform.inv(torch.linspace(-7, 7, 20_001, dtype=torch.float64))
+    density = TransformedDistribution(Normal(0.0, 1.0), transform.inv).log_prob(x).exp()
+    assert torch.trapezoid(density, x).tolist() == pytest.approx([1, 1], abs=1e-3)
+
+
+@each_method
+def test_compiled_with_any_batch(method, compiler):
+    model = Forecaster(method)
+    compiled = torch.compile(model, fullgraph=True, dynamic=True)
+    for x in (series(5, 12), series(9, 12)):
+        results = [(y := f(x), *torch.autograd.grad(y.sum(), model.linear.weight)) for f in (compiled, model)]
+        assert_close(*results, rtol=1e-4, atol=1e-3)
+    assert compiler["stats"]["unique_graphs"] == 1
+
+
+def test_the_other_methods_compile(compiler):
+    def outcome(x):
+        scaler = fit_windows(x, 1)
+        distribution = TransformedDistribution(Normal(x * 0, 1.0, False), scaler.as_transform().inv, False)
+        return scaler.inverse_mean(x[:, :2] * 0, 0.5), distribution.log_prob(x), scaler.lambda1
+
+    x = series(3, 12)
+    assert_close(torch.compile(outcome, fullgraph=True, backend="aot_eager")(x), outcome(x))
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_exported_saved_and_loaded(strict, tmp_path):
+    model, x = Forecaster(), series(7, 12)
+    shapes = [{0: torch.export.Dim("batch")}]
+    program = torch.export.export(model, (series(4, 12),), dynamic_shapes=shapes, strict=strict)
+    torch.export.save(program, tmp_path / "model.pt2")
+    assert_close(torch.export.load(tmp_path / "model.pt2").module()(x), model(x))
+    with pytest.raises(RuntimeError, match="fit_windows runs a search"):
+        program.run_decompositions(torch_ops.decomposition_table())
+
+
+def test_vmap():
+    model, x = Forecaster(), series(4, 5, 12)
+    assert_close(torch.vmap(model)(x), model(x))
+    assert_close(torch.vmap(torch.vmap(model), in_dims=1)(x), model(x).transpose(0, 1))
+
+
+def test_errors():
+    x = series(2, 5)
+    with pytest.raises(ValueError, match="'method'"):
+        fit_windows(x, 1, method="log")
+    with pytest.raises(ValueError, match="bounds must be"):
+        fit_windows(x, 1, bounds=(1, 0))
+    with pytest.raises(IndexError, match="dim is 2"):
+        fit_windows(x, 2)
+    with pytest.raises(ValueError, match="infinity"):
+        fit_windows(x / 0, 1)
