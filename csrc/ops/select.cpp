@@ -57,6 +57,7 @@ Tensor select_cpu(const Tensor& condition, const Tensor& x, const Tensor& y) {
   }
   // Broadcasting lines up the trailing dimensions, so dimensions of size 1 are appended to a short
   // condition to line it up with the leading ones.
+  check_storage(condition);
   Tensor aligned = condition;
   while (aligned.dim() > 0 && aligned.dim() < std::max(x.dim(), y.dim())) {
     aligned = aligned.unsqueeze(-1);

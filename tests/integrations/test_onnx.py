@@ -118,11 +118,13 @@ def test_a_density_through_a_layer(kind):
     assert_close(exported(model, [x])(x), [model(x)], rtol=1e-4, atol=1e-4)
 
 
-def test_what_onnx_cannot_hold_is_refused_with_the_cause():
-    model = Function(lambda x: model.layer.inverse_mean(x, 1.0))
+def test_the_mean_of_a_prediction():
+    model, loc = Function(lambda loc: model.layer.inverse_mean(loc, 0.5)), torch.randn(3, 5)
     model.layer = torch_ops.nn.BoxCox(5).fit(rows(99))
-    with pytest.raises(Exception, match="inverse_mean cannot be exported"):
-        exported(model, [rows(3)])
+    assert_close(exported(model, [loc])(loc), [model(loc)], rtol=1e-3, atol=0)
+
+
+def test_a_fit_is_refused_with_the_cause():
     with pytest.raises(Exception, match="fit_windows runs a search"):
         exported(Function(lambda x: torch_ops.fit_windows(x, 0).transform(x)), [rows(3)])
 

@@ -141,7 +141,13 @@ def test_errors_leave_the_layer_unchanged():
 def test_yeo_johnson_equals_scikit_learn(cancer):
     z = torch.randn(len(cancer))
     years = (2021 - z.exp()).round()
-    columns = [30 * z + 20 * z.exp(), -(3 * z).exp(), 1e9 * z.exp(), 1e20 * z, 1e-12 * (z / 3).exp()]
+    columns = [
+        30 * z + 20 * z.exp(),
+        -(3 * z).exp(),
+        1e9 * z.exp(),
+        1e20 * z,
+        1e-12 * (z / 3).exp(),
+    ]
     columns += [1e-12 * z, 1e-6 + 1e-9 * z, years, -years, z > 1]
     x = torch.cat([cancer, torch.stack(columns, 1)], 1)
     # Its lambdas in SciPy's formula, since scikit-learn 1.7 rounds 1 + x.

@@ -57,6 +57,20 @@ def test_one_range_out_moves_the_output_by_at_most_four(kind):
     assert ((steps >= 0) & (steps <= 4 * steps[1])).all()
 
 
+@pytest.mark.parametrize("share", [0.001, 0.02, 0.7])
+def test_beside_a_sentinel_the_output_moves_at_most_twice_as_fast_as_at_the_end(kind, share):
+    z = torch.randn(2000, 1, dtype=torch.float64)
+    values = torch.cat([z.exp(), 1e4 * z.exp(), 50 + z, (3 * z).exp()], 1)
+    data = torch.cat([values.where(torch.rand(2000, 1) > share, s) for s in (-1, -999, 1e6)], 1)
+    data = torch.cat([data, -data], 1)
+    layer = kind(24, dtype=torch.float64).fit(data)
+    ends = torch.stack(data.aminmax(dim=0)).requires_grad_()
+    (slopes,) = torch.autograd.grad(layer(ends).sum(), ends)
+    extent, span = ends.diff(dim=0), layer(ends).diff(dim=0)
+    moves = (layer(ends + extent * tensor([[-1], [1]])) - layer(ends)).abs()
+    assert (moves <= 2 * slopes * extent + span / 2).all()
+
+
 def test_the_curve_has_no_jump_and_is_undone(kind):
     data = torch.randn(300, 1, dtype=torch.float64).exp().repeat(1, 7) + 1
     layer = kind(7, dtype=torch.float64).fit(data)

@@ -32,7 +32,9 @@ class Forecaster(torch.nn.Module):
 def test_each_window_has_scipys_lambda_within_the_default_bounds():
     x = series(20, 36).double()
     expected = [scipy.stats.yeojohnson_normmax(row) for row in x.numpy()]
-    assert_close(fit_windows(x, 1).lambda1[:, 0], x.new_tensor(expected).clamp(0, 2), rtol=0, atol=1e-5)
+    assert_close(
+        fit_windows(x, 1).lambda1[:, 0], x.new_tensor(expected).clamp(0, 2), rtol=0, atol=1e-5
+    )
     expected = [scipy.stats.boxcox_normmax(row, method="mle") for row in x.numpy()]
     result = fit_windows(x, 1, method="box-cox").lambda1[:, 0]
     assert_close(result, x.new_tensor(expected).clamp(0, 1), rtol=0, atol=1e-5)
@@ -82,7 +84,10 @@ def test_compiled_with_any_batch(method, compiler):
     model = Forecaster(method)
     compiled = torch.compile(model, fullgraph=True, dynamic=True)
     for x in (series(5, 12), series(9, 12)):
-        results = [(y := f(x), *torch.autograd.grad(y.sum(), model.linear.weight)) for f in (compiled, model)]
+        results = [
+            (y := f(x), *torch.autograd.grad(y.sum(), model.linear.weight))
+            for f in (compiled, model)
+        ]
         assert_close(*results, rtol=1e-4, atol=1e-3)
     assert compiler["stats"]["unique_graphs"] == 1
 
@@ -90,7 +95,9 @@ def test_compiled_with_any_batch(method, compiler):
 def test_the_other_methods_compile(compiler):
     def outcome(x):
         scaler = fit_windows(x, 1)
-        distribution = TransformedDistribution(Normal(x * 0, 1.0, False), scaler.as_transform().inv, False)
+        distribution = TransformedDistribution(
+            Normal(x * 0, 1.0, False), scaler.as_transform().inv, False
+        )
         return scaler.inverse_mean(x[:, :2] * 0, 0.5), distribution.log_prob(x), scaler.lambda1
 
     x = series(3, 12)

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 from helpers import assert_same_bits
-from specs import assert_agrees, call, for_each_operator, myops
+from specs import assert_agrees, call, for_each_operator
 from torch import tensor
 from torch.testing import assert_close
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
@@ -29,7 +29,8 @@ def filled_samples(spec):
     return [s for s in samples if all(t.numel() for t in tree_leaves(s) if torch.is_tensor(t))][:3]
 
 
-@for_each_operator()
+# An overload with a list widens its other shape with torch's own `long`, which has no such check.
+@for_each_operator(lambda spec: "List" not in spec.op.name())
 def test_freed_storage(spec):
     def freed(t):
         t = t.clone()

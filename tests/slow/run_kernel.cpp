@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "cpu/kernels/layer.h"
 #include "cpu/loops/loop.h"
 
 int main(int argc, char** argv) {
@@ -32,6 +33,36 @@ int main(int argc, char** argv) {
     char* data = image + next[0];
     loop.operands[k] = {data, next + 4, ScalarType(next[1]), uint8_t(next[2]), Role(next[3]), data};
   }
-  const std::string name = std::string("myops_") + argv[2];
-  reinterpret_cast<Kernel>(dlsym(dlopen(argv[1], RTLD_NOW), name.c_str()))(loop);
+  void* library = dlopen(argv[1], RTLD_NOW);
+  const auto run = [&](const std::string& name, const Loop& loop) {
+    reinterpret_cast<Kernel>(dlsym(library, ("myops_" + name).c_str()))(loop);
+  };
+  if (std::string(argv[2]) != "layer") {
+    run(argv[2], loop);
+    return 0;
+  }
+
+  // A layer takes two kernels. Its operands here are a 2-D input, the features, the state and the
+  // output.
+  auto& parameters = *reinterpret_cast<LayerParameters*>(image);
+  LayerTable& table = parameters.table;
+  const int64_t itemsize = parameters.is_double ? sizeof(double) : sizeof(float);
+  table.rows = row::kValueCount;
+  table.pitch = (table.features + kLayerRun) * itemsize;
+  std::vector<char> memory(table.rows * table.pitch);
+  table.data = memory.data();
+
+  Loop state = loop;
+  state.ndim = 1;
+  state.count = loop.count - 2;
+  state.compute = ScalarType::Double;
+  std::copy_n(loop.operands.begin() + 1, state.count, state.operands.begin());
+  run("layer_table", state);
+  for (int64_t byte = 0; byte < std::ssize(memory); ++byte) {
+    const int64_t in_row = byte % table.pitch;
+    memory[byte] = memory[byte - in_row + in_row % (table.features * itemsize)];
+  }
+  loop.operands[2] = loop.operands[loop.count - 1];
+  loop.count = 3;
+  run("layer", loop);
 }

@@ -59,7 +59,7 @@ def neon(tmp_path_factory):
         tensors = [torch.atleast_1d(t.resolve_conj()) for t in (*inputs, *outputs)]
         shape = torch.broadcast_shapes(*(t.shape for t in tensors))
         numbers, places = [CODES[compute], len(shape), len(tensors), *shape[::-1]], []
-        image = parameters.ljust(64)
+        image = parameters.ljust(128)
         for index, t in enumerate(tensors):
             role = READ if index < len(inputs) else WRITE if t.shape == shape else SUM
             offset = len(image) + t.storage_offset() * t.itemsize
@@ -81,12 +81,12 @@ def neon(tmp_path_factory):
     return call
 
 
-KERNELS = ["lerp", "select", "broadcast_to", "_power_layer", *INPUTS]
+KERNELS = ["lerp", "select", "broadcast_to", *INPUTS]
 
 
 @for_each_operator(lambda spec: spec.op in [getattr(myops, name).default for name in KERNELS])
 def test_neon_agrees_with_reference(spec, neon):
-    name = spec.op.overloadpacket.__name__.lstrip("_")
+    name = spec.op.overloadpacket.__name__
     for arguments in spec.samples(100):
         expected = spec.reference(*arguments)
         inputs = [a for a in arguments if torch.is_tensor(a)]
@@ -101,11 +101,6 @@ def test_neon_agrees_with_reference(spec, neon):
             inputs = [mask, *(branch.to(compute) for branch in inputs[1:])]
         elif name.endswith("box_cox"):
             inputs = [*inputs, torch.zeros(())][:3]
-        elif name == "power_layer":
-            *flags, tails, nan = arguments[len(inputs) :]
-            inputs[10] = inputs[10] * tails  # the span
-            missing = math.nan if nan is None else nan
-            parameters = struct.pack("??dd", *flags, missing, torch.finfo(expected.dtype).max)
         if expected.numel():
             result = torch.empty(expected.shape, dtype=expected.dtype)
             assert_agrees(spec, neon(name, inputs, [result], compute, parameters), expected)
@@ -153,7 +148,22 @@ def test_neon_gradients(name, neon):
 
 
 def test_neon_moments(neon):
-    arguments = [torch.rand(301, 7) + 0.1, *torch.rand(3, 7, dtype=torch.float64)]
+    rows, probes = torch.rand(301, 7) + 1, torch.rand(5, 7, dtype=torch.float64)
+    probes[4] = 0
     sums = [torch.zeros(7, dtype=torch.float64) for _ in range(8)]
-    neon("box_cox_moments", arguments, sums, torch.float64)
-    assert_close(torch.stack(sums), myops._moments(*arguments))
+    neon("moments", [rows, *probes], sums, torch.float64)
+    assert_close(torch.stack(sums), myops._fit_sums(rows, probes))
+
+
+@for_each_operator(lambda spec: spec.op is myops._layer.default)
+def test_neon_layer(spec, neon):
+    for arguments in spec.samples(60):
+        x, *state, kind, _, direction, nan, _ = arguments
+        is_double, features = x.dtype == torch.float64, torch.arange(x.shape[1], dtype=torch.int32)
+        missing = math.nan if nan is None else nan
+        options = kind, direction, is_double, not is_double, missing, torch.finfo(x.dtype).max
+        # This is a LayerParameters. run_kernel makes the table, and points the first member at it.
+        parameters = struct.pack("Pqiqii??dd", 0, 0, 0, len(features), *options)
+        inputs = [x, features, *state]
+        result = neon("layer", inputs, [torch.empty(x.shape, dtype=x.dtype)], x.dtype, parameters)
+        assert_agrees(spec, result, spec.reference(*arguments))

@@ -143,7 +143,10 @@ SPECS = [
         references.layer,
         [
             ((*[ones(2)] * 7, ones(3), *[ones(2)] * 6, *LAYER_OPTIONS), "std of shape [3]"),
-            ((ones(2), ones(2), sizes(1), *[ones(2)] * 11, *LAYER_OPTIONS), "offset must be floating"),
+            (
+                (ones(2), ones(2), sizes(1), *[ones(2)] * 11, *LAYER_OPTIONS),
+                "offset must be floating",
+            ),
             ((*[ones(2)] * 13, ones(2).half(), *LAYER_OPTIONS), "damping is torch.float16"),
         ],
         varied=2,

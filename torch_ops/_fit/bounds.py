@@ -55,7 +55,7 @@ def columns_of(name: str, values: Tensor, table: Table, tables: Sequence[Table])
 
 
 def scipys_yeo_johnson_bounds(table: Table, dtype: torch.dtype) -> Bounds:
-    """SciPy, and so scikit-learn, keeps the transform of 20 times the largest |x| within `dtype`."""
+    """SciPy and scikit-learn keep the transform of 20 times the largest |x| within `dtype`."""
     low, high, info = table.extent.low, table.extent.high, torch.finfo(dtype)
     # An empty column has infinite ends, and is fitted as if it held 0.
     log = (20 * low.abs().maximum(high.abs()).nan_to_num(posinf=0)).log1p()

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 from onnxscript import ir
 
@@ -34,6 +35,15 @@ def _layer_backward(grad: ir.Value, *arguments: Any) -> tuple[ir.Value, ir.Value
         raise RuntimeError("a layer's gradient by lambda1 cannot be exported to ONNX")
     slope = (Value.wrap(grad) * next(partials(*operands))).to(operands[0].dtype).unwrap()
     return slope, op.Identity(slope)  # The second result is never read.
+
+
+def _scalar_tensor(
+    number: complex | ir.Value, dtype: int = ir.DataType.FLOAT, **_: object
+) -> ir.Value:
+    """Numbers reach our operators through this one. Torch's translation rounds them to float32."""
+    if not isinstance(number, ir.Value):
+        number = op.Constant(value=ir.tensor(np.array(number)))
+    return op.Cast(number, to=dtype)
 
 
 def _broadcast_to_tensor(self: ir.Value, shape: ir.Value) -> ir.Value:
@@ -70,6 +80,7 @@ TABLE: dict[Callable[..., Any], Callable[..., Any]] = {
     if len(schema_of(operator).returns) == 1 and not schema_of(operator).is_mutable
 }
 TABLE |= {
+    torch.ops.aten.scalar_tensor.default: _scalar_tensor,
     LAYER: _from_definition(replace(RECORDS[LAYER], definition=definition_for_inference)),
     LAYER_BACKWARD: _layer_backward,
     FIT_WINDOWS: refuse_to_lower,

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from .._compat import assert_on_device
+from .._compat import assert_on_device, is_exporting
 from .._support import batching, checks, numbers, symbolic
 from .._support.registry import Declined, Record, register, register_overloads
 
@@ -49,13 +49,20 @@ def _as_int64(name: str, shape: Tensor | Sequence[int]) -> Tensor:
     # Under torch.jit.trace, sizes are tensors. Reading their values would fix them in the trace.
     if any(isinstance(size, Tensor) for size in shape):
         tensor = torch.stack([torch.as_tensor(size, device="cpu") for size in shape])
+    elif len(shape) == 0:
+        tensor = torch.zeros(0, dtype=torch.int64, device="cpu")
+    elif is_exporting() and all(isinstance(size, int | torch.SymInt) for size in shape):
+        tensor = _stacked(shape)  # torch.tensor makes a constant that export loses in an overload.
     elif any(isinstance(size, torch.SymInt) for size in shape):
-        # Inside an overload, torch.tensor would likewise fix a symbolic size at its present value.
-        tensor = torch.stack([numbers.as_tensor(size, torch.int64) for size in shape])
+        tensor = _stacked(shape)  # torch.tensor would fix such a size at its present value.
     else:
-        tensor = torch.tensor(list(shape), dtype=None if len(shape) else torch.int64, device="cpu")
+        tensor = torch.tensor(list(shape), device="cpu")
     # Floats are passed on as they are, so that the operator refuses them.
     return tensor if tensor.is_floating_point() else tensor.long()
+
+
+def _stacked(sizes: Sequence[int]) -> Tensor:
+    return torch.stack([numbers.as_tensor(size, torch.int64) for size in sizes])
 
 
 def _fake(shape1: Tensor, shape2: Tensor) -> Tensor:

@@ -67,9 +67,10 @@ def _as_branch(
     """One branch as a tensor of the result's dtype. `other` is the other branch."""
     if isinstance(value, Tensor):
         return value.to(dtype)
-    if torch.compiler.is_compiling() or isinstance(value, numbers.SYMBOLIC):
-        return numbers.as_tensor(value, dtype)
     like = other if isinstance(other, Tensor) else condition
+    is_traced = torch.compiler.is_compiling() or isinstance(value, numbers.SYMBOLIC)
+    if is_traced or like.layout != torch.strided:  # The operator itself refuses a sparse tensor.
+        return numbers.as_tensor(value, dtype)
     # Torch cannot fill a tensor of every 32-bit complex dtype directly.
     if dtype.is_complex and dtype.itemsize == 4:
         return like.new_full((), numbers.plain(value), dtype=torch.complex64).to(dtype)

@@ -58,10 +58,10 @@ def as_tensor(number: Any, dtype: torch.dtype = torch.float64) -> Tensor:
     if needs_tensor(number) and _is_numpy(number):
         return torch.as_tensor(number, device="cpu").to(dtype)
     number = plain(number)
-    is_traced = needs_tensor(number) or is_exporting() or isinstance(number, SYMBOLIC)
+    is_traced = needs_tensor(number) or isinstance(number, SYMBOLIC)
     if is_traced and isinstance(kind_of(number), float):
         # A traced float survives only in arithmetic with a tensor. Given to a factory function, it
-        # would cost one compile for each value, and the ONNX exporter would round it to float32.
+        # would cost one compile for each value.
         return (torch.ones((), dtype=torch.float64, device="cpu") * number).to(dtype)
     return torch.scalar_tensor(number, dtype=dtype, device="cpu")
 

@@ -72,16 +72,20 @@ def where(mask: Tensor, a: Operand, b: Operand) -> Number:
     return value
 
 
+# With a tensor as the bound, `clamp` can get a wrong derivative on torch's lazy device. So only a
+# number, or a value of an ONNX graph, is passed to it.
+
+
 def at_least(number: Number, bound: Operand) -> Number:
     """`number.clamp(min=bound)`"""
-    if isinstance(number, Dual) or isinstance(bound, Dual):
+    if isinstance(number, Dual) or isinstance(bound, Dual | Tensor):
         return where(value_of(number) < _plain(bound), bound, number)
     return number.clamp(min=bound)
 
 
 def at_most(number: Number, bound: Operand) -> Number:
     """`number.clamp(max=bound)`"""
-    if isinstance(number, Dual) or isinstance(bound, Dual):
+    if isinstance(number, Dual) or isinstance(bound, Dual | Tensor):
         return where(value_of(number) > _plain(bound), bound, number)
     return number.clamp(max=bound)
 

@@ -25,6 +25,18 @@ _INTERVALS, _ROUNDS = 256, 3
 _ELEMENTS_AT_ONCE = 1 << 10
 
 
+def _search_sorted(rows: Tensor, values: Tensor) -> Tensor:
+    """The index of the first element in each row that reaches a value, or else of the last."""
+    if not is_exporting():
+        return torch.searchsorted(rows, values).clamp(max=_INTERVALS - 1)
+    # ONNX has no searchsorted, so an exported graph spells the bisection out.
+    index, step = torch.zeros_like(values, dtype=torch.int64), _INTERVALS // 2
+    while step > 0:
+        index = torch.where(rows.gather(1, index + step - 1) < values, index + step, index)
+        step //= 2
+    return index
+
+
 def _choose_edges(increasing: Callable[[Tensor], Tensor], like: Tensor) -> Tensor:
     """Cut the line into intervals for integrating increasing(z) over a standard normal z.
 
@@ -47,7 +59,7 @@ def _choose_edges(increasing: Callable[[Tensor], Tensor], like: Tensor) -> Tenso
         share = (parts / parts.sum(1, keepdim=True) + width / (2 * _REACH)) / 2
         # The new edges lie at equal steps of the cumulative share.
         total = share.cumsum(1)
-        index = torch.searchsorted(total, even).clamp(max=_INTERVALS - 1)
+        index = _search_sorted(total, even)
         within = 1 - (total.gather(1, index) - even) / share.gather(1, index)
         edges = left.gather(1, index) + width.gather(1, index) * within
     return edges
@@ -82,11 +94,6 @@ def _mean_without_saving(scaler: "Scaler", loc: Tensor, scale: Tensor) -> Tensor
 
 def mean_of_inverse(scaler: "Scaler", loc: Tensor, scale: Tensor | float) -> Tensor:
     """The mean of `scaler.inverse(loc + scale * z)` for a standard normal z."""
-    if torch.compiler.is_compiling() and torch.onnx.is_in_onnx_export():
-        raise RuntimeError(
-            "inverse_mean cannot be exported to ONNX, which lacks searchsorted. Export inverse, "
-            "and average it over quantiles of the prediction"
-        )
     dtype = torch.result_type(loc, scale) if isinstance(scale, Tensor) else loc.dtype
     dtype = compute_dtype(dtype if dtype.is_floating_point else scaler.offset.dtype)
     wide = torch.float32 if loc.is_mps else torch.float64

@@ -95,7 +95,7 @@ class PowerLayer(StatefulLayer):
             bounds: `(low, high)`, to confine lambda. Each end is a number, or has one number for
                 each feature.
             key: What to pick from each batch or row: a name for a dict, or a position for a tuple.
-            process_group: With one, each rank passes its own rows, and all get the fit of the whole.
+            process_group: With one, each rank passes its own rows, and all get the same fit.
 
         Returns:
             The layer itself.
@@ -181,7 +181,7 @@ class PowerLayer(StatefulLayer):
     def inverse(self, y: Input, index: Index = None) -> Tensor:
         """Turn outputs, or predictions of them, back into raw values.
 
-        With tails the result is finite, and it is cut at 0 for a feature that had no negative value.
+        With tails the result is finite, and is cut at 0 for a feature that had no negative value.
 
         Args:
             y: Standardized values, with the features along `dim`.
@@ -216,7 +216,7 @@ class PowerLayer(StatefulLayer):
             A tensor of the broadcast shape, in float32 or wider, that is within 1% of the integral.
 
         Raises:
-            RuntimeError: If `loc` has another number of features, or while exporting to ONNX.
+            RuntimeError: If `loc` has another number of features.
 
         Example:
             >>> import torch, torch_ops
@@ -236,8 +236,8 @@ class PowerLayer(StatefulLayer):
             index: The numbers of the fitted features that the values hold, if they do not hold all.
 
         Returns:
-            A `Transform` that follows `lambda1` as that trains. Its inverse is not cut at 0, so with
-            tails a density through it integrates to 1.
+            A `Transform` that follows `lambda1` as that trains. Its inverse is not cut at 0, so
+            with tails a density through it integrates to 1.
 
         Example:
             >>> import torch, torch_ops

@@ -123,7 +123,7 @@ class Scaler(NamedTuple):
             A tensor of the broadcast shape, in float32 or wider, that is within 1% of the integral.
 
         Raises:
-            RuntimeError: If the shapes do not broadcast, or while exporting to ONNX.
+            RuntimeError: If the shapes do not broadcast.
 
         Example:
             >>> import torch, torch_ops
