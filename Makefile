@@ -18,7 +18,7 @@ COMPILE := $(BIN)/python setup.py --quiet build_ext --inplace 2>&1 \
   | sed -u -E 's|^(\[[0-9]+/[0-9]+\]) .* -c [^ ]*/([^ /]+) -o .*|\1 \2|'
 
 .PHONY: build demo test lint format bench cliffs compiled-cliffs coefficients clean
-.PHONY: long sweep sanitize leaks huge emulate clang installs convert other-torch
+.PHONY: long sweep sanitize leaks huge emulate clang installs convert trainers other-torch
 .PRECIOUS: $(VENV)/.with-%
 
 $(VENV)/.ready:
@@ -77,7 +77,8 @@ long: $(TESTABLE)
 sweep: ARGS = -n auto -rP
 installs: $(VENV)/.with-uv
 convert: $(VENV)/.with-openvino
-sweep leaks huge emulate installs convert: $(TESTABLE)
+trainers: $(VENV)/.with-trainers
+sweep leaks huge emulate installs convert trainers: $(TESTABLE)
 	$(PYTEST) tests/slow/test_$@.py $(ARGS)
 
 # A copy of the sources in build/<target>, for a build that must not replace the usual one.

@@ -46,6 +46,14 @@ class Model(torch.nn.Module):
             torch_ops.select(x[:, 0] > 1, x, 0.0),
             torch_ops.broadcast_to(k, shape),
         ]
+        ops, windows = torch.ops.myops, torch_ops.fit_windows(x, 0)
+        results += [
+            ops.box_cox(x, 0.5, 1),
+            ops.yeo_johnson(x, 0.5),
+            ops.select(x > 1, x, 0.0),
+            ops.broadcast_args(k.shape, [3, 1]),
+            windows.transform(x * 2),
+        ]
         for layer in self.layers.values():
             results += [layer(x), layer.inverse(x.tanh())]
         return results

@@ -46,6 +46,22 @@ def test_the_moving_average():
     assert [line.split()[-1] for line in printed.splitlines()] == ["1.63", "1.63", "1.00", "1.63"]
 
 
+def printed_numbers(example):
+    printed = run([sys.executable, ROOT / "examples" / example])
+    return [float(line.split()[-1]) for line in printed.splitlines()]
+
+
+def test_the_table():
+    accuracy, probability = printed_numbers("table.py")
+    assert accuracy > 0.94 and 0 <= probability <= 1
+
+
+def test_the_forecaster():
+    error, coverage = printed_numbers("forecaster.py")
+    assert error < 0.18  # The noise alone gives 0.135.
+    assert coverage == pytest.approx(0.9, abs=0.03)
+
+
 @pytest.mark.long
 def test_the_demo():
     printed = run([sys.executable, ROOT / "examples" / "demo.py"])

@@ -28,7 +28,7 @@ def check_state_once(layer: StatefulLayer) -> None:
         return
     # Hugging Face's from_pretrained, for one, writes the stored tensors into the module directly.
     version = whole_number(layer.version)
-    if version in range(1, VERSION):
+    if version is not None and 1 <= version < VERSION:
         layer._migrate_in_place(entries_of(version))
     elif version == VERSION:
         check_kind(whole_number(layer.kind), layer._KIND)
@@ -59,7 +59,7 @@ def check_input_once(layer: StatefulLayer, dtype: torch.dtype) -> None:
     problem = (
         f"needs more digits than {dtype} has, so rounding changes its outputs. Pass the raw input "
         "in a wider dtype. If a trainer casts it, use bf16-mixed in place of bf16-true; under "
-        "FSDP2, set cast_forward_inputs=False and shard the layer without a mixed precision policy"
+        "FSDP2, give the mixed precision policy only to the modules after this layer"
     )
     message = describe(coarse, layer.feature_names, problem)
     warn_caller(f"{layer._get_name()}: {message}", UserWarning)

@@ -1,14 +1,40 @@
 """The second step of a layer, as in csrc/math/layer.h: each element evaluates its piece."""
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
+from .._support.arithmetic import expm1
 from .._support.kind import Kind
 from ._dual import Number, at_least, at_most, positive_part, value_of, where, within
-from ._formulas import Formula, exp_less, greatest_exponent
+from ._formulas import exp_less, greatest_exponent, log_of_sum
 from ._pieces import ABOVE, BELOW, Middle, Piece, State, Tail, last_input, pieces_of
+
+
+MiddleFormula = Callable[[Middle, Number], Number]
+"""`Middle.at` or `middle_for_inference`."""
+
+
+def middle_for_inference(middle: Middle, d: Number) -> Number:
+    """`Middle.at` in a third of the time under ONNX Runtime, but with no care for gradients."""
+    tiny = torch.finfo(d.dtype).eps ** 2
+    negative, positive = (
+        piece._replace(power=where(value_of(piece.power).abs() < tiny, tiny, piece.power))
+        for piece in (middle.negative, middle.positive)
+    )
+    if middle.negative is middle.positive:  # This is Box-Cox, whose origin is 0.
+        p = positive
+    else:
+        # The constants are finite, so this picks them exactly. A Where would be slower.
+        is_negative = (value_of(d) < middle.zero).to(d.dtype)
+        is_positive = 1 - is_negative
+        pairs = zip(negative, positive, strict=True)
+        p = Piece._make(a * is_negative + b * is_positive for a, b in pairs)
+        d = d - p.origin
+    log = log_of_sum(at_least(d / p.scale, middle.floor), p.shift)
+    return p.level + p.gain * (expm1(value_of(log * p.power)) / p.power)
 
 
 class Curves:
@@ -25,7 +51,7 @@ class Curves:
     def __init__(
         self, kind: Kind, state: State, has_tails: Tensor, greatest: float, dtype: torch.dtype
     ) -> None:
-        self._kind, self._has_tails, self._dtype, self._greatest = kind, has_tails, dtype, greatest
+        self._has_tails, self._dtype, self._greatest = has_tails, dtype, greatest
         middle, below, above, height = pieces_of(kind, state, greatest)
         # An input of exactly 0 takes the piece on the anchor's side, as it did in the fit.
         info = torch.finfo(dtype)
@@ -39,14 +65,11 @@ class Curves:
         quarter = (state.high - state.low) * 0.25
         self._unit = torch.where(has_tails, quarter.clamp(max=1.0), 1.0)
 
-    def output(self, d: Number, box_cox: Formula) -> Number:
+    def output(self, d: Number, middle_at: MiddleFormula) -> Number:
         d = within(d, self._greatest)
         knots = [self._narrowed(tail.knot) for tail in (self._below, self._above)]
         inside = at_most(at_least(d, knots[0]), knots[1])
-        p = self._middle.piece_at(inside)
-        from_origin = inside if self._kind is Kind.BOX_COX else inside - p.origin
-        s = at_least(from_origin / p.scale, self._middle.floor)
-        y = p.level + p.gain * box_cox(s, p.power, p.shift)
+        y = middle_at(self._middle, inside)
         above = self._tail_log(d - knots[1], self._above)
         below = self._tail_log(knots[0] - d, self._below)
         return y + self._height * (above - below)

@@ -29,7 +29,7 @@ def call_lined_up(
 
 
 # A pickled FX graph names this function, so its name and arguments are a stored format.
-def call_from_graph(arguments: Sequence[Any], *rest: Any, **options: object) -> Tensor:
+def call_from_graph(arguments: Sequence[Any], *rest: Any, **options: Any) -> Tensor:
     """`call_lined_up`, with the scaler as the plain values that a graph can hold."""
     *tensors, kind, standardize = arguments
     return call_lined_up(make_scaler(tensors, Kind(kind), standardize), *rest, **options)

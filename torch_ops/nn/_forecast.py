@@ -15,7 +15,8 @@ from .._support.numbers import as_parameter
 from .._support.registry import beside
 
 if TYPE_CHECKING:
-    from ._layers import Index, PowerLayer
+    from ._features import Index
+    from ._layers import PowerLayer
     from ._scaler import Scaler
 
 # The integral runs over this many standard deviations on either side. An exponential tail moves its

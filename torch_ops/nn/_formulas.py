@@ -11,11 +11,8 @@ from typing import cast
 import torch
 from torch import Tensor
 
-from .._support.arithmetic import expm1, series
+from .._support.arithmetic import series
 from ._dual import Number, at_most, value_of, where, within
-
-Formula = Callable[[Number, Number, Tensor], Number]
-"""`box_cox` or `box_cox_for_inference`."""
 
 # The radii within which the series serve.
 _EXP_RADIUS, _LOG_RADIUS = 0.25, 0.05
@@ -52,13 +49,6 @@ def box_cox(s: Number, power: Number, shift: Tensor | float) -> Number:
     divisor = where(value_of(power).abs() < 1e-6, 1.0, power)
     far = (at_most(z, greatest_exponent(z)).exp() - 1) / divisor
     return where(value_of(z).abs() < _EXP_RADIUS, near, far)
-
-
-def box_cox_for_inference(s: Number, power: Number, shift: Tensor | float) -> Number:
-    """The same values in half the operations, for a graph that will not be differentiated."""
-    tiny = torch.finfo(s.dtype).eps ** 2
-    power = where(value_of(power).abs() < tiny, tiny, power)
-    return expm1(value_of(log_of_sum(s, shift) * power)) / power
 
 
 def inv_box_cox(f: Number, power: Number, shift: Tensor | float) -> Number:

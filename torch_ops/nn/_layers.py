@@ -140,7 +140,7 @@ class PowerLayer(StatefulLayer):
 
         extent = tables[0].extent
         if given_names is None:
-            self.feature_names = self._names_from_fit = extent.names and list(extent.names)
+            self.feature_names = self._names_from_fit = list(extent.names) if extent.names else None
         if len(set(extent.dtypes)) == 1:  # The data's own dtype cannot be too coarse for it.
             self._checked_dtypes = frozenset(extent.dtypes)
         self._is_state_checked = True

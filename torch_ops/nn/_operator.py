@@ -13,10 +13,9 @@ from .._support.curves import compute_dtype, register_curve
 from .._support.kind import Kind
 from .._support.layout import empty_result
 from .._support.registry import register_expansion
-from . import _formulas
 from ._dual import Dual, Number, at_least, value_of, where, within
-from ._elements import Curves
-from ._pieces import State
+from ._elements import Curves, MiddleFormula, middle_for_inference
+from ._pieces import Middle, State
 
 LAYER, LAYER_BACKWARD = torch.ops.myops._layer.default, torch.ops.myops._layer_backward.default
 
@@ -104,7 +103,7 @@ def _damped_lambda(call: _Call) -> Tensor:
 
 
 def _evaluate(
-    call: _Call, x: Number, lambda1: Number, box_cox: _formulas.Formula = _formulas.box_cox
+    call: _Call, x: Number, lambda1: Number, middle_at: MiddleFormula = Middle.at
 ) -> Number:
     """The result for input without NaNs, in the dtype of `x`."""
     entries = (getattr(call, name).to(lambda1.dtype) for name in State._fields[1:])
@@ -113,7 +112,7 @@ def _evaluate(
     curves = Curves(Kind(call.kind), State(lambda1, *entries), has_tails, greatest, x.dtype)
     offset = call.offset.to(x.dtype)
     if call.direction == Direction.FORWARD:
-        return curves.output(x - offset, box_cox)
+        return curves.output(x - offset, middle_at)
     # With tails the inverse is finite, and not negative for a feature that never was.
     raw = curves.root(x) + offset
     finite = within(raw, min(greatest, torch.finfo(_result_dtype(call)).max))
@@ -145,7 +144,7 @@ def definition_for_inference(*arguments: object) -> Tensor:
     """The same values with fewer passes over the elements, but with no care for gradients."""
     call = _Call._make(arguments)
     x, lambda1 = call.self.to(_element_dtype(call)), call.lambda1.to(_widest_dtype(call))
-    result = value_of(_evaluate(call, x, lambda1, _formulas.box_cox_for_inference))
+    result = value_of(_evaluate(call, x, lambda1, middle_for_inference))
     if math.isnan(_output_if_missing(call)):
         return result
     return torch.where(x.isnan(), _output_if_missing(call), result)

@@ -61,11 +61,8 @@ class Middle(NamedTuple):
     zero: Tensor  # d where the pieces meet
     zero_level: Tensor  # y there
 
-    def piece_at(self, d: Number) -> Piece:
-        return self._piece(d, self.zero)
-
     def at(self, d: Number) -> Number:
-        p = self.piece_at(d)
+        p = self._piece(d, self.zero)
         s = at_least((d - p.origin) / p.scale, self.floor)
         return p.level + p.gain * box_cox(s, p.power, p.shift)
 
