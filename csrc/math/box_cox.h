@@ -116,12 +116,6 @@ struct FastLog {
     Log2Reduction reduced(t);
     return {t, reduced.log2({reduced.r, kNothing}, t_lo)};
   }
-
-  // The same bits for a shift of 0, in nine operations fewer.
-  MYOPS_INLINE static FastLog unshifted(BoxCoxPoint<V> p) {
-    V t = max(V(p.eps), p.self);
-    return {t, Log2Reduction(t).log2()};
-  }
 };
 
 // The second half, t^lambda: for lambda, log2 t and their product within kFastLimit.

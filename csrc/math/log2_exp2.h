@@ -43,9 +43,6 @@ struct Log2Reduction {
     return series(r.hi, fma(t_lo, scale, r.hi), fma(t_lo, scale, whole_lo + r.lo));
   }
 
-  // The same for an exact t.
-  MYOPS_INLINE Split<V> log2() const { return series(r, r, whole_lo); }
-
  private:
   // whole + (high + low) log2 e, and the higher terms at x.
   MYOPS_INLINE Split<V> series(V high, V x, V low) const {

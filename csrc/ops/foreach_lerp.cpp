@@ -1,9 +1,9 @@
 // Updates of lists of pairs, and stochastic rounding.
 //
-//   foreach_lerp_       is public. Its pairs have equal shapes, and its weight is a number.
-//   _lerp_pairs_        is lerp_ on each pair, with tensor weights. A seed makes it round at
-//   random. _lerp_pairs_whole_  is the same, but torch.compile keeps it as one call.
-//   _stochastic_lerp    is one stochastic update out of place, for functionalized programs.
+// - foreach_lerp_ is public. Its pairs have equal shapes, and its weight is a number.
+// - _lerp_pairs_ is lerp_ on each pair, with tensor weights. A seed makes it round at random.
+// - _lerp_pairs_whole_ is the same, but torch.compile keeps it as one call.
+// - _stochastic_lerp is one stochastic update out of place, for functionalized programs.
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/ops/empty_like.h>
 #include <c10/util/strides.h>

@@ -35,8 +35,8 @@ struct Operand {
   ScalarType dtype = ScalarType::Undefined;
   uint8_t itemsize = 0;
   Role role = Role::Read;
-  const char* origin =
-      nullptr;  // the tensor's first element; `data` is that of this thread's share
+  // The tensor's first element. `data` is the first element of this thread's share.
+  const char* origin = nullptr;
 };
 
 // One thread's share of a call. It has at least one dimension, and none of size 0.
