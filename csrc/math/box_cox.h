@@ -1,4 +1,8 @@
 // The Box-Cox transform (t^lambda - 1) / lambda of t = max(self + shift, eps), and its derivatives.
+// At lambda = 0 it is log t. two_paths.h explains the fast and the general path of each formula.
+//
+// With z = lambda log t, the transform is (e^z - 1) / lambda. The logarithm's relative error is
+// multiplied by z, so t, log t and z are each carried as a high and a low part.
 #pragma once
 
 #include "log2_exp2.h"
@@ -7,14 +11,15 @@
 
 namespace myops {
 
-// Where the transform or its inverse is evaluated. With SplitLambda, lambda has a low part.
+// The arguments of the transform or its inverse. With SplitLambda the exponent is the exact sum
+// lambda + lambda_lo, which Yeo-Johnson needs for its 2 - lambda.
 template <class V, bool SplitLambda = false>
 struct BoxCoxPoint {
   V self, lambda, shift;
   typename V::Scalar eps;  // -inf for no clamp
   V lambda_lo = 0;
 
-  // sum + lambda_lo * factor
+  // Returns sum + lambda_lo * factor, which corrects a sum that holds the term lambda * factor.
   MYOPS_INLINE V add_low(V factor, V sum) const {
     if constexpr (SplitLambda) {
       return fma(lambda_lo, factor, sum);
@@ -23,7 +28,7 @@ struct BoxCoxPoint {
     }
   }
 
-  // x / lambda, where that is finite and lambda is far from underflow.
+  // Divides x by both parts of lambda. The quotient must be finite, and lambda far from underflow.
   MYOPS_INLINE V over_lambda(V x) const {
     if constexpr (SplitLambda) {
       V inverse = 1 / lambda, quotient = x * inverse;
@@ -42,7 +47,7 @@ MYOPS_INLINE typename V::Mask is_clamped(BoxCoxPoint<V, S> p) {
   return (t.hi < p.eps) | (t.lo < p.eps - t.hi);
 }
 
-// log t, for any input.
+// Returns log t for any input. A sum self + shift that overflows is formed at half its size.
 template <class V, bool S>
 MYOPS_INLINE Split<V> log_of_base(BoxCoxPoint<V, S> p) {
   auto clamped = is_clamped(p);
@@ -56,7 +61,8 @@ MYOPS_INLINE Split<V> log_of_base(BoxCoxPoint<V, S> p) {
   return log<V>({where(clamped, V(p.eps), t.hi), where(clamped, V(0), t.lo)}, exponent);
 }
 
-// The exponent of t^power, where u = log t. A power of 0 gives 0 even when u is infinite.
+// Returns z = power * u, so that t^power = e^z for u = log t. A power of 0 gives 0 even when u is
+// infinite.
 template <class V>
 MYOPS_INLINE Split<V> exponent_of(V power, Split<V> u) {
   auto z = multiply(power, u);
@@ -70,7 +76,7 @@ MYOPS_INLINE Split<V> exponent_of(Split<V> power, Split<V> u) {
   return {z.hi, where(power.hi == 0, V(0), fma(power.lo, u.hi, z.lo))};
 }
 
-// The exponent of t^lambda.
+// The same, with the point's lambda as the power.
 template <class V, bool S>
 MYOPS_INLINE Split<V> exponent_of(BoxCoxPoint<V, S> p, Split<V> u) {
   if constexpr (S) {
@@ -80,16 +86,18 @@ MYOPS_INLINE Split<V> exponent_of(BoxCoxPoint<V, S> p, Split<V> u) {
   }
 }
 
-// (e^z - 1) / lambda, for any z = lambda u.
+// Returns the transform (e^z - 1) / lambda, given u = log t and the exponential of z = lambda u.
 template <class V>
 MYOPS_INLINE V box_cox_of_log(const Exp<V>& e, V lambda, Split<V> u) {
-  // u (e^z - 1) / z needs no division, so it holds down to lambda 0.
+  // For a small z this is u (e^z - 1) / z = u (1 + z tail). That has no division, so it holds down
+  // to lambda = 0.
   V near = where(e.r == 0, u.hi, u.hi + fma(u.hi, e.r * e.tail, u.lo));
   V scale = e.safe_scale();
   return where(e.small, near, e.restore(fma(scale, e.fraction(), scale - 1) / lambda));
 }
 
-// Its derivative by lambda: u^2 (z e^z - e^z + 1) / z^2.
+// Returns the transform's derivative by lambda, (e^z (z - 1) + 1) / lambda^2. For a small z that
+// cancels, so it is computed as u^2 (1 + (z - 1) tail).
 template <class V>
 MYOPS_INLINE V box_cox_by_lambda(const Exp<V>& e, V lambda, Split<V> u) {
   V near = u.hi * u.hi * fma(e.r - 1, e.tail, 1);
@@ -98,8 +106,8 @@ MYOPS_INLINE V box_cox_by_lambda(const Exp<V>& e, V lambda, Split<V> u) {
   return where(e.small, near, far * e.restore(inverse));
 }
 
-// The first half of the fast path. A t that is not positive and normal makes |log.hi| too large for
-// the second.
+// The first half of the fast path computes t and log2 t. If t is not positive and normal, |log.hi|
+// comes out above kFastLimit, which sends the lane to the general path.
 template <class V>
 struct FastLog {
   V t;
@@ -109,7 +117,7 @@ struct FastLog {
   MYOPS_INLINE static FastLog at(BoxCoxPoint<V, S> p) {
     auto [t, t_lo] = positive_two_sum(p.self, p.shift);
     if (p.eps > 0) {
-      // Fast2Sum again, where the second `max` clamps the exact sum.
+      // This repeats Fast2Sum for the clamped t. The outer `max` keeps t + t_lo at eps or above.
       t = max(V(p.eps), t);
       t_lo = max(min(p.self, p.shift) - (t - max(p.self, p.shift)), p.eps - t);
     }
@@ -118,21 +126,23 @@ struct FastLog {
   }
 };
 
-// The second half, t^lambda: for lambda, log2 t and their product within kFastLimit.
+// The second half computes t^lambda = 2^(n + r), where n is an integer near z = lambda log2 t. It
+// holds while lambda, log2 t and z are within kFastLimit.
 template <class V>
 struct FastPower {
-  // Below this |lambda log2 t|, n is 0. Taking n = 1 from 1/2 on would cost t^lambda - 1 more than
-  // a ULP to cancellation.
+  // Up to this |z|, n is 0. With plain rounding, n would be 1 from z = 1/2 on, and t^lambda - 1
+  // would lose more than a ULP to cancellation.
   static constexpr float kLarge = 0.75f;
 
-  V u;  // log2 t
-  typename V::Mask large;
+  V u;                     // log2 t
+  typename V::Mask large;  // |z| > kLarge
   Exp2<V> value;
   V squared_norm;
 
   template <bool S>
   MYOPS_INLINE static FastPower at(BoxCoxPoint<V, S> p, Split<V> log) {
-    // Leaving log.lo out of z lets n be found while the polynomial runs, and adds at most 0.3 to r.
+    // Choosing n without log.lo lets that overlap the logarithm's polynomial, and adds at most 0.3
+    // to |r|.
     V z = p.lambda * log.hi;
     auto large = z * z > kLarge * kLarge;
     Rounded n(where(large, z, 0));
@@ -141,11 +151,15 @@ struct FastPower {
   }
 };
 
-// Within 4 ULP for any input.
+// Computes (t^lambda - 1) / lambda.
+// Range: any input. The fast path takes the lanes whose lambda, log2 t and lambda log2 t have a
+// Euclidean norm within kFastLimit.
+// Error: at most 4 ULP, in float32 and in float64.
 struct BoxCox {
   template <class V, bool S>
   MYOPS_INLINE static FastResults<V, 1> fast(BoxCoxPoint<V, S> p, FastLog<V> base) {
     auto [u, large, power, norm] = FastPower<V>::at(p, base.log);
+    // Where n is 0, the transform is log2 t times the slope, which needs no division by lambda.
     return {{where(large, p.over_lambda(power.minus(1)), u * power.slope)}, norm};
   }
 
@@ -154,14 +168,18 @@ struct BoxCox {
     auto u = log_of_base(p);
     Exp e(exponent_of(p, u));
     V y = box_cox_of_log(e, p.lambda, u);
-    if constexpr (S) {  // so far it has been divided by the high part alone
+    if constexpr (S) {  // So far y has been divided by the high part of lambda alone.
       y = where(e.small | (abs(y) == FormatOf<V>::kInf), y, p.add_low(-y / p.lambda, y));
     }
     return {y};
   }
 };
 
-// The derivatives by t and by lambda, within 1e-5 in float32.
+// Computes the derivatives t^(lambda - 1) by t and (e^z (z - 1) + 1) / lambda^2 by lambda, where
+// z = lambda log t.
+// Range: any input, with the same fast path as BoxCox.
+// Error: at most 1e-5 relative in float32, and as many ULP in float64, where the transform's value
+// is a normal number.
 struct BoxCoxPartials {
   template <class V, bool S>
   MYOPS_INLINE static FastResults<V, 2> fast(BoxCoxPoint<V, S> p, FastLog<V> base) {
@@ -184,7 +202,7 @@ struct BoxCoxPartials {
   }
 };
 
-// The value, and its derivatives by t and by lambda.
+// Computes the results of BoxCox and BoxCoxPartials together, with their ranges and errors.
 struct BoxCoxAndPartials {
   template <class V, bool S>
   MYOPS_INLINE static FastResults<V, 3> fast(BoxCoxPoint<V, S> p, FastLog<V> log) {

@@ -1,4 +1,5 @@
-// Dual numbers. Code that is written over them computes each result together with its derivative.
+// Dual numbers, for forward-mode differentiation: code that runs on them computes each result
+// together with its derivative, which is called its rate.
 #pragma once
 
 #include "two_paths.h"

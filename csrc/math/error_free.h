@@ -1,5 +1,5 @@
-// Sums and products together with their rounding errors. All are exact unless they overflow, or
-// the error underflows.
+// Error-free transformations: each gives a rounded sum or product together with its rounding error.
+// They are exact unless the result overflows or the error underflows.
 #pragma once
 
 #include "format.h"
@@ -12,7 +12,8 @@ struct Split {
   V hi, lo;
 };
 
-// An absent low part. x + -0 is x for every x, even -0, so the compiler drops the addition.
+// This stands for an absent low part. x + (-0) is x for every x, even -0, so the compiler drops the
+// addition.
 constexpr float kNothing = -0.0f;
 
 // Dekker's Fast2Sum, for |a| >= |b| or a = 0.
@@ -37,8 +38,8 @@ MYOPS_INLINE Split<V> two_sum(V a, V b) {
   return {sum, (a - (sum - from_b)) + (b - from_b)};
 }
 
-// x as two halves whose products are exact. Veltkamp's splitting could overflow, so this rounds
-// the bits.
+// Splits x into two halves of its significand, so that the product of any two halves is exact. It
+// rounds the bit pattern, because Veltkamp's splitting multiplies x and so could overflow.
 template <class V>
 MYOPS_INLINE Split<V> halves(V x) {
   using F = FormatOf<V>;
@@ -48,18 +49,19 @@ MYOPS_INLINE Split<V> halves(V x) {
   return {high, x - high};
 }
 
-// A caller's promise that a factor is far from overflow, which saves a check where there is no FMA.
+// With Moderate, the caller promises that the first factor is far from overflow. That saves a check
+// on processors without a fused multiply-add (FMA).
 enum class Factor { Any, Moderate };
 
-// a * b - product, where product is within a few ULP of a * b.
+// Returns a * b - product, where `product` is within a few ULP of a * b.
 template <Factor A = Factor::Any, class V>
 MYOPS_INLINE V product_error(V a, V b, V product) {
   if constexpr (V::kHasFma) {
     return fma(a, b, -product);
   } else {
     using F = FormatOf<V>;
-    // Beside a huge a, b can be so tiny that its low half would be flushed to zero. Then a hands
-    // some of its exponent over.
+    // Beside a huge a, b can be so tiny that its low half would be flushed to zero. Then a is
+    // scaled down and b up by the same power of two.
     if (auto huge = abs(a) > F::pow2(F::kBias / 2); A == Factor::Any && any(huge)) [[unlikely]] {
       V scale = where(huge & (abs(b) < 1), V(F::pow2(F::digits)), 1);
       a = a / scale;
@@ -72,14 +74,14 @@ MYOPS_INLINE V product_error(V a, V b, V product) {
   }
 }
 
-// TwoProduct.
+// Returns the rounded a * b and its rounding error.
 template <Factor A = Factor::Any, class V>
 MYOPS_INLINE Split<V> two_product(V a, V b) {
   V product = a * b;
   return {product, product_error<A>(a, b, product)};
 }
 
-// Not exact: a * b.lo is rounded.
+// Returns a * (b.hi + b.lo) in two parts. It is not exact, because the low part is rounded.
 template <Factor A = Factor::Any, class V>
 MYOPS_INLINE Split<V> multiply(V a, Split<V> b) {
   auto product = two_product<A>(a, b.hi);

@@ -1,5 +1,5 @@
 #pragma once
 
-// A vector of several registers stays in them only if no call is left in its way.
+// Inlining is forced, because a vector of several registers goes through memory at every call.
 #define MYOPS_INLINE [[gnu::always_inline]] inline
 #define MYOPS_INLINE_LAMBDA __attribute__((always_inline))

@@ -1,11 +1,14 @@
-// The inverse max(t, eps) - shift, with t = (1 + lambda self)^(1 / lambda), and its derivatives.
+// The inverse of Box-Cox, max(t, eps) - shift with t = (1 + lambda y)^(1 / lambda), and its
+// derivatives. Here y is `self`, and the base is 1 + lambda y. At lambda = 0, t is e^y.
+//
+// Box-Cox gives no y for which the base is negative, so such a y is "past the end of the range".
 #pragma once
 
 #include "box_cox.h"
 
 namespace myops {
 
-// Below this |lambda y|, log(1 + lambda y) / lambda is y to 16 bits more than the format holds.
+// Below this |lambda y|, log(1 + lambda y) / lambda equals y to 16 more bits than the format holds.
 template <class T>
 constexpr T kNegligible = Format<T>::pow2(-Format<T>::digits - 16);
 
@@ -26,7 +29,8 @@ struct InverseLogs {
     auto negligible = (abs(product.hi) < kNegligible<typename V::Scalar>) | (lambda == 0);
     V one = 1, exponent = 0;
     if (auto huge = product.hi > F::pow2(F::kSafe); any(huge)) [[unlikely]] {
-      // Each factor gives up half the range of exponents, so the product fits. The 1 is lost in it.
+      // Both factors are scaled down by half the range of exponents, so that their product is
+      // finite. Beside so large a product, the 1 is negligible.
       constexpr int binades = F::max_exponent / 2 + 1;
       V scale = where(huge, V(F::pow2(-binades)), 1);
       product = two_product(lambda * scale, y * scale);
@@ -34,8 +38,8 @@ struct InverseLogs {
       one = where(huge, V(0), 1);
       exponent = where(huge, V(2 * binades), 0);
     }
-    // The base has three parts, except where 1 cancels exactly against the first (Sterbenz's
-    // lemma, from -1/2 to -2) and leaves two.
+    // The exact base, 1 + product.hi + product.lo, needs three floats. For a product.hi from -2 to
+    // -1/2, adding 1 is exact by Sterbenz's lemma, so two are enough.
     auto cancels = product.hi < -0.5f;
     auto sum = positive_two_sum(where(cancels, 1 + product.hi, one),
                                 where(cancels, product.lo, product.hi));
@@ -44,6 +48,7 @@ struct InverseLogs {
     }
     base = log(sum, exponent, where(cancels, V(0), product.lo));
 
+    // The low part of log t is the remainder of the division by lambda, divided in its turn.
     V inverse = 1 / lambda, quotient = base.hi * inverse;
     V correction =
         p.add_low(-quotient, base.lo - product_error(quotient, lambda, base.hi)) * inverse;
@@ -52,12 +57,15 @@ struct InverseLogs {
   }
 };
 
-// t on the fast path: for a positive base, and lambda, log2 base and log2 t within kFastLimit.
+// The fast path's t = 2^(log2(base) / lambda). It holds where the base is above about kLeastBase,
+// the logarithm's low part obeys kGreatestLowPart, and lambda, log2(base) and log2 t are within
+// kFastLimit.
 template <class V>
 struct FastRoot {
-  // Nearer to the end of the range, the product's rounding error is no small part of the base.
+  // In a smaller base, the rounding error of lambda y is too large a share to be treated as a small
+  // correction.
   static constexpr float kLeastBase = 0x1p-13f;
-  // log.lo alone has a rounding error. Divided by lambda, it may be this much of log2 t.
+  // This bounds |log.lo / lambda|, because the division magnifies the rounding error of log.lo.
   static constexpr float kGreatestLowPart = 0.5f;
 
   V base, log2_base, log2_t, inverse_lambda;
@@ -68,7 +76,7 @@ struct FastRoot {
   MYOPS_INLINE static FastRoot at(BoxCoxPoint<V, S> p) {
     using T = typename V::Scalar;
     using F = Format<T>;
-    // The nudge is too small to change the result, and spares lambda 0 a case of its own.
+    // Adding kNegligible does not change the result, and lets the formula divide by a lambda of 0.
     V y = p.self, lambda = p.lambda + kNegligible<T>;
     auto product = two_product(lambda, y);
     product.lo = p.add_low(y, product.lo);
@@ -76,13 +84,14 @@ struct FastRoot {
     Log2Reduction reduced(base.hi);
     auto log = reduced.log2(fast_two_sum(reduced.r, base.lo * reduced.scale), product.lo);
 
-    // log2 t = n + fraction, where the quotient's remainder joins the fraction.
+    // log2 t = n + fraction for an integer n. The division's remainder is added to the fraction.
     V inverse = 1 / lambda, v = (log.hi + log.lo) * inverse;
     Rounded n(v);
     V fraction = fma(p.add_low(-v, fma(-v, lambda, log.hi) + log.lo), inverse, v - n.value);
     auto underflows = abs(product.hi) < F::pow2(-F::kSafe);
     Exp2 t(n, where(underflows, y * std::numbers::log2e_v<T>, fraction));
 
+    // These two are scaled to reach kFastLimit at their own bounds, so that one norm checks all.
     V low_part = log.lo * inverse * (kFastLimit / kGreatestLowPart);
     V nearness = reduced.scale * (kFastLimit * kLeastBase);  // the scale is about 1 / base
     V norm = myops::squared_norm(lambda, reduced.whole, n.value, low_part, nearness);
@@ -91,8 +100,10 @@ struct FastRoot {
   }
 };
 
-// Within 4 ULP for any input: of the result with a shift of 0 or 1, and otherwise of the larger of
-// the result and the shift.
+// Computes max(t, eps) - shift.
+// Range: any input. FastRoot says which lanes take the fast path.
+// Error: at most 4 ULP of the result if the shift is 0 or 1. With any other shift the subtraction
+// may cancel, so it is 4 ULP of the larger of |result| and |shift|.
 struct InvBoxCox {
   template <class V, bool S>
   MYOPS_INLINE static FastResults<V, 1> fast(BoxCoxPoint<V, S> p) {
@@ -118,11 +129,14 @@ struct InvBoxCox {
   }
 };
 
-// The derivatives by self, lambda and shift, within 1e-5 in float32. With L the log of the base,
-// the first is t / base and the second is -t (log t)^2 (L - 1 + e^-L) / L^2. Both are 0 where the
-// result is clamped or past the end of the range.
+// Computes the derivatives t / base by self, -t (log t)^2 (L - 1 + e^-L) / L^2 by lambda, where L =
+// log(base), and -1 by the shift. The first two are 0 where the result is clamped or past the end
+// of the range. The third is 0 only for the infinity past the end.
+// Range: any input, with the same fast path as InvBoxCox.
+// Error: at most 1e-5 relative in float32, and as many ULP in float64, where the inverse's value is
+// a normal number.
 struct InvBoxCoxPartials {
-  // For |L| < log 2, where the sum would cancel.
+  // For |L| < log 2 the sum L - 1 + e^-L would cancel, so a polynomial gives its quotient by L^2.
   template <class V>
   MYOPS_INLINE static V by_lambda_near(V t, V log_t, V log_base) {
     return -t * (log_t * log_t * polynomial(-log_base, Coefficients<typename V::Scalar>::kExpTail));
@@ -147,8 +161,8 @@ struct InvBoxCoxPartials {
     auto past_end = (base.hi == -F::kInf) & (V(p.eps) > -F::kInf);
     auto flat = past_end | (t < p.eps);
 
-    // t / base gets an exponential of its own. At lambda 1 it is 1 even where both are infinite or
-    // 0.
+    // t / base is computed as e^(log t - L), since either may overflow when the quotient does not.
+    // At lambda = 1 it is 1, even where both are infinite or 0.
     auto exponent = two_sum(v.hi, -base.hi);
     exponent.hi = where(abs(v.hi) == F::kInf, (1 - p.lambda) * v.hi, exponent.hi);
     V by_self = where((p.lambda == 1) & (v.hi == v.hi), V(1),

@@ -1,5 +1,6 @@
-// The second step of a layer: each element picks its piece from the table, and evaluates it.
-// torch_ops/nn/_elements.py has the same in torch operations.
+// The second step of a layer: each element picks its piece of the curve from the table, and
+// evaluates it. layer_pieces.h defines the pieces, knots and tails. Inputs are given as d = x -
+// offset. torch_ops/nn/_elements.py has the same in torch operations.
 #pragma once
 
 #include <functional>
@@ -11,7 +12,8 @@
 
 namespace myops {
 
-// log(1 + self / width), where the quotient may overflow.
+// Computes a tail's log(1 + self / width), for self >= 0 and width > 0. The general path subtracts
+// two logarithms, because the quotient may overflow.
 struct TailLog {
   template <class V>
   struct Point {
@@ -40,9 +42,14 @@ struct Slopes {
 
 // The curves of one vector of elements. `table[row]` gives that constant for each lane.
 //
-// The middle of a curve has two formulas. The exact one is that of the bare operator, and holds for
-// any input. The quick one costs a third as much, and the table says for which inputs it holds.
-// Each comes in two halves, a logarithm and the rest, which the kernel runs in separate passes.
+// The middle of a curve has two formulas. The exact one is that of the box_cox operator, and holds
+// for any input. The quick one, from quick_box_cox.h, costs a third as much, and holds from
+// row::kQuickLow to row::kQuickHigh. Each comes in two halves, a logarithm and the rest, which the
+// kernel runs in separate passes.
+//
+// Range: any input.
+// Error: the tests hold a float32 output y to 1e-6 max(|y|, 1) within the fitted range of ordinary
+// columns, and to 1e-5 max(|y|, 1) in the tails and for narrow, tiny or huge columns.
 template <Kind K, class V, class Table>
 class LayerCurve {
  public:
@@ -127,13 +134,15 @@ class LayerCurve {
     return {d, ~(s > table_[row::kFloor]) & (s == s) & ~in_tail};
   }
 
-  // With tails the inverse is finite, and not negative for a feature that never was.
+  // Clamps an inverse. With tails it is finite, and not negative if the fitted data had no negative
+  // value. Without tails it is left as it is.
   MYOPS_INLINE V within_domain(V x, V greatest) const {
     V least = table_[row::kLeastInverse];
     return where(least > -FormatOf<V>::kInf, min(greatest, max(max(least, -greatest), x)), x);
   }
 
  private:
+  // These read a constant, or its derivative by lambda, from each lane's own piece or tail.
   MYOPS_INLINE V piece(Mask negative, int constant) const {
     V positive = table_[row::kPositive + constant];
     return kHasTwoPieces ? where(negative, table_[row::kNegative + constant], positive) : positive;
@@ -156,7 +165,7 @@ class LayerCurve {
     return where(up, table_[row::kAboveRates + constant], table_[row::kBelowRates + constant]);
   }
 
-  // A NaN stays.
+  // Clamps d to the knots. A NaN stays NaN.
   MYOPS_INLINE V between_knots(V d) const {
     return min(above(row::tail::kKnot), max(below(row::tail::kKnot), d));
   }
@@ -165,7 +174,8 @@ class LayerCurve {
     return (d < below(row::tail::kKnot)) | (d > above(row::tail::kKnot));
   }
 
-  // Whether the quick formula fails. It does hold for a NaN.
+  // Whether d is outside the range of the quick formula. A NaN counts as inside, since it gives
+  // NaN.
   MYOPS_INLINE Mask is_unusual(V d) const {
     return (d < table_[row::kQuickLow]) | (d > table_[row::kQuickHigh]);
   }
@@ -223,7 +233,8 @@ class LayerCurve {
   MYOPS_INLINE V by_lambda(Mask negative, V f, V by_power) const {
     V gain = piece(negative, row::piece::kGain);
     V result = gain * by_power * piece_rate(negative, row::piece_rate::kPower);
-    if constexpr (kHasTwoPieces) {  // The piece across 0 from the anchor also moves as a whole.
+    if constexpr (kHasTwoPieces) {
+      // On the side of 0 away from the anchor, the gain and the level also vary with lambda.
       result = fma(piece_rate(negative, row::piece_rate::kGain), f,
                    result + piece_rate(negative, row::piece_rate::kLevel));
     }
@@ -271,8 +282,9 @@ class LayerCurve {
             where(in_tail, by_lambda, middle.by_lambda)};
   }
 
+  // Returns the d whose output lies `rise` beyond that of the upper or the lower knot.
   [[gnu::noinline]] V root_in_tail(Mask up, V rise) const {
-    // The excess is width * (e^z - 1), where e^z alone may overflow.
+    // With z = rise / height, the excess is width * (e^z - 1), where e^z alone may overflow.
     Exp<V> e({rise / table_[row::kHeight], 0});
     V width = tail(up, row::tail::kWidth), grown = width * e.fraction();
     V excess = where(e.small, grown, ldexp(grown + width, e.n) - width);

@@ -2,6 +2,10 @@
 // the tails is here. docs/numerics.md explains the rules, and torch_ops/nn/_pieces.py has the same
 // functions in torch operations.
 //
+// A curve has a middle, which is the standardized power transform, and a logarithmic tail on either
+// side. A knot is the input at which the middle hands over to a tail. The tails keep the output and
+// the inverse moderate far from the fitted data.
+//
 // N is a vector of doubles with a feature in each lane. For gradients it is a Dual of such vectors,
 // so that each constant comes with its derivative by lambda. Inputs are given as d = x - offset.
 #pragma once
@@ -16,7 +20,7 @@
 
 namespace myops {
 
-// The bare transforms, for plain and for dual numbers. The shift never depends on lambda.
+// Box-Cox and its inverse, for plain and for dual numbers. The shift never depends on lambda.
 
 template <class V>
 [[gnu::noinline]] V box_cox(V self, V power, V shift) {
@@ -55,6 +59,7 @@ N exp_less_1(N x) {
   return inv_box_cox(x, N(0), N(1));
 }
 
+// `Scaler` in torch_ops/nn/_scaler.py says what each entry means.
 template <class N>
 struct LayerState {
   N lambda1, offset, scale, lambda2, floor, mean, std, low, high, span;
@@ -100,9 +105,10 @@ Middle<N> box_cox_middle(const LayerState<N>& s) {
   return {piece, piece, s.floor, 0, 0};
 }
 
-// Yeo-Johnson is measured from an anchor among the data, so that float32 keeps the digits. With
-// t0 = 1 + |anchor|, the curve is (yeo_johnson(x) - yeo_johnson(anchor)) / t0^power. On the
-// anchor's side of 0 that is Box-Cox of (1 + |x|) / t0, and the other side continues from there.
+// Yeo-Johnson is measured from an anchor, a typical value of the data, so that float32 keeps the
+// digits. With t0 = 1 + |anchor|, the curve is (yeo_johnson(x) - yeo_johnson(anchor)) / t0^power.
+// The piece on the anchor's side of 0, `near`, is then Box-Cox of (1 + |x|) / t0. The piece on the
+// other side, `far`, joins it at x = 0. lambda2 has the anchor's sign.
 template <class N>
 Middle<N> yeo_johnson_middle(const LayerState<N>& s) {
   auto anchor_is_negative = s.lambda2 < 0;
@@ -130,16 +136,20 @@ struct Tail {
   N knot, level, width;
 };
 
-// A knot stands no further out than where the output is this much more than the span.
+// A knot stands no further out than where |output| reaches span + kGreatestOutput.
 constexpr double kGreatestOutput = 1000;
 // A tail's logarithm is below 1455 even in float64, so at this height the output fits float16.
 constexpr double kGreatestHeight = 32;
-// This gap keeps Box-Cox's t above 0.57 of its least fitted value, and so clear of the floor.
+// With a gap (see `tail`) of at least this, t at Box-Cox's lower knot is at least 2^(-1 / 1.25) =
+// 0.57 times its least fitted value, and so clear of the floor.
 constexpr double kLeastLowerGap = 1.25;
 
-// With v = log t, the curve's slope is proportional to e^((lambda - 1) v). The gap is lambda's
-// distance from the lambdas that are harmless on that side, and the knot lies log(2) / gap beyond
-// the data in v. `greatest` is the greatest float in which the elements are computed.
+// Places the tail on one side. Its knot lies log(2) / gap beyond the data in v = log t, where the
+// gap is lambda's distance from the lambdas that need no tail. A power from 0 to 1 needs none,
+// since it neither levels off nor grows faster than a line. That is a lambda in [0, 1] above, and
+// in [1, 2] below for Yeo-Johnson. Box-Cox always has a lower knot, because t must stay positive.
+//
+// `greatest` is the greatest float of the dtype in which the elements are computed.
 template <class N>
 Tail<N> tail(Kind kind, Side side, const LayerState<N>& s, const Middle<N>& middle,
              double greatest) {

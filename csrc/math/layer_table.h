@@ -15,30 +15,31 @@ namespace tail {
 enum { kKnot, kLevel, kWidth, kCount };
 }
 
-// The same for their derivatives by lambda.
+// The rows of their rates, which are their derivatives by lambda.
 namespace piece_rate {
 enum { kPower, kGain, kLevel, kCount };
 }
 
 namespace tail_rate {
-// Those of the knot and the width are divided by the width, since they could overflow.
+// The rates of the knot and the width are stored divided by the width, since they could overflow.
 enum { kKnot, kLevel, kWidth, kCount };
 }  // namespace tail_rate
 
-// The rows that a call reads are always the first ones.
+// The rows are ordered so that a call needs only the first kBoxCoxCount for Box-Cox's values, the
+// first kValueCount for Yeo-Johnson's, and all kCount for gradients.
 enum {
   kOffset,
   kFloor,
   kHeight,
-  kLeastInverse,
-  kQuickLow,  // The quick formula holds for the inputs from this one to the next.
+  kLeastInverse,  // The inverse is clamped to this from below. It is -inf without tails.
+  kQuickLow,      // The quick formula holds for the inputs from this one to the next.
   kQuickHigh,
   kBelow,
   kAbove = kBelow + int(tail::kCount),
   kPositive = kAbove + int(tail::kCount),
   kBoxCoxCount = kPositive + int(piece::kCount),
 
-  kSplit = kBoxCoxCount,  // the negative piece serves below this input
+  kSplit = kBoxCoxCount,  // The negative piece serves below this input.
   kZeroLevel,
   kNegative,
   kValueCount = kNegative + int(piece::kCount),

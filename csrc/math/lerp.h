@@ -1,6 +1,6 @@
 // Linear interpolation, self + weight * (end - self), for any input.
 //
-// From a weight of 1/2 on, it is computed as end + (weight - 1) * (end - self). Stepping from the
+// Where |weight| >= 1/2, it is computed as end + (weight - 1) * (end - self). Stepping from the
 // nearer end makes the result exact at weights 0 and 1.
 #pragma once
 

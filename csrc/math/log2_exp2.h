@@ -9,8 +9,9 @@
 
 namespace myops {
 
-// Tang's reduction t = (1 + r) / scale, for a t whose reciprocal is normal too. The scale is a
-// power of two times a table's entry, which is so short that r is exact. |r| is at most 0.071.
+// Tang's table-driven reduction t = (1 + r) / scale, so that log2 t = -log2(scale) + log2(1 + r).
+// The scale is a power of two times a table entry, which has so few significant bits that r is
+// exact. |r| is at most 0.071. Both t and 1 / t must be normal.
 //
 // A t that is 0, negative or not finite gives a |whole| of 120 or more.
 template <class V>
@@ -20,9 +21,11 @@ struct Log2Reduction {
   using Table = Log2Table<T, V::kTableSize>;
 
   V r, scale;
-  V whole, whole_lo;  // -log2 scale = whole + whole_lo log2 e
+  V whole, whole_lo;  // -log2(scale) = whole + whole_lo log2(e)
 
   MYOPS_INLINE explicit Log2Reduction(V t) {
+    // Measured from kStart, the exponent field of t gives the power of two, and the leading bits of
+    // its mantissa pick the table entry.
     auto offset = t.bits() - F::bits(Table::kStart);
     auto index = offset >> (F::kMantissa - std::countr_zero(unsigned(V::kTableSize)));
     auto exponent = offset & -(typename F::Unsigned(1) << F::kMantissa);
@@ -37,14 +40,16 @@ struct Log2Reduction {
     }
   }
 
-  // log2((1 + r.hi + r.lo) / scale + t_lo), where r.hi is near this->r and t_lo is below 2^-10 t.
-  // The result's low part is of the order of r^2, and it alone has a rounding error.
+  // Returns log2((1 + r.hi + r.lo) / scale + t_lo), where r.hi is near this->r and |t_lo| is below
+  // 2^-10 t. The result's low part is of the order of r^2, and holds all of the error.
   MYOPS_INLINE Split<V> log2(Split<V> r, V t_lo) const {
     return series(r.hi, fma(t_lo, scale, r.hi), fma(t_lo, scale, whole_lo + r.lo));
   }
 
  private:
-  // whole + (high + low) log2 e, and the higher terms at x.
+  // Returns whole + (high + low) log2(e) + x P(x), where x is about high + low and x P(x) is the
+  // rest of the series of log2(1 + x). The rounding error of the high part is added to the low
+  // part.
   MYOPS_INLINE Split<V> series(V high, V x, V low) const {
     constexpr T log2e = std::numbers::log2e_v<T>;
     V sum = fma(high, log2e, whole);
@@ -68,20 +73,21 @@ struct Rounded {
   }
 };
 
-// 2^(n + r) = 2^n (1 + r slope), for |r| <= 0.8.
+// The power 2^(n + r) = 2^n (1 + r slope), for |r| <= 0.8. It is kept in pieces, so that a caller
+// can subtract from it without cancellation.
 template <class V>
 struct Exp2 {
   using T = typename V::Scalar;
 
-  V power, r;
-  V tail, slope;  // slope = log 2 + r tail
+  V power, r;     // power = 2^n
+  V tail, slope;  // tail = (2^r - 1 - r log 2) / r^2, and slope = log 2 + r tail
 
   MYOPS_INLINE Exp2(Rounded<V> n, V r, V tail)
       : power(n.power), r(r), tail(tail), slope(fma(r, tail, std::numbers::ln2_v<T>)) {}
 
   MYOPS_INLINE Exp2(Rounded<V> n, V r) : Exp2(n, r, polynomial(r, Coefficients<T>::kExp2Tail)) {}
 
-  // Subtracting from 2^n first keeps the digits of a result near 0.
+  // Returns 2^(n + r) - x. Subtracting x from 2^n first keeps the digits of a result near 0.
   MYOPS_INLINE V minus(V x) const { return fma(power * r, slope, power - x); }
 };
 

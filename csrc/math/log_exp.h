@@ -1,6 +1,8 @@
-// Logarithm and exponential for any argument, with about eight guard bits. A power multiplies the
-// logarithm's relative error by up to 88 in float32 and 710 in float64, so one float cannot carry
-// it.
+// The natural logarithm and exponential of the general paths, which take any argument.
+//
+// The logarithm comes in two parts, with about eight more bits than one float holds. It needs them
+// because t^lambda = e^z multiplies its relative error by z = lambda log t, which reaches 88 in
+// float32 and 710 in float64.
 #pragma once
 
 #include <numbers>
@@ -10,8 +12,9 @@
 
 namespace myops {
 
-// log((t.hi + t.lo + extra) * 2^exponent) for any t, with log's special values in the high part.
-// `extra` is a third part, for a t so near 1 that t.lo holds the leading digits of the result.
+// Returns log((t.hi + t.lo + extra) * 2^exponent) for any t. If t is 0, negative or not finite, the
+// high part is what std::log gives. `extra` is a third part, for a t so near 1 that t.lo holds the
+// leading digits of the result.
 template <class V>
 MYOPS_INLINE Split<V> log(Split<V> t, V exponent = 0, V extra = kNothing) {
   using T = typename V::Scalar;
@@ -23,7 +26,7 @@ MYOPS_INLINE Split<V> log(Split<V> t, V exponent = 0, V extra = kNothing) {
   auto huge = (given > F::pow2(F::kSafe));
   const bool rare = any(tiny | huge);
   if (rare) [[unlikely]] {
-    constexpr T kRescue = 64;  // binades enough to make the least subnormal of either dtype normal
+    constexpr T kRescue = 64;  // A factor of 2^64 makes any subnormal of either dtype normal.
     V n = where(tiny, V(kRescue), where(huge, V(-kRescue), 0));
     t = {t.hi * pow2(n), t.lo * pow2(n)};
     extra = extra * pow2(n);
@@ -47,7 +50,7 @@ MYOPS_INLINE Split<V> log(Split<V> t, V exponent = 0, V extra = kNothing) {
   auto c = fast_two_sum(V(C::kTwelfthHi),
                         fma(square.hi, polynomial(square.hi, C::kLogTail), C::kTwelfthLo));
   auto term = multiply<Factor::Moderate>(c.hi, cube);
-  // w_lo counts times the derivative, 1 / (1 - w^2 / 4).
+  // The low part w_lo is multiplied by the derivative of 2 atanh(w / 2), 1 / (1 - w^2 / 4).
   V slope = fma(square.hi, fma(square.hi, T(1) / 16, T(1) / 4), 1);
   V lo = fma(k, C::kLn2Lo, fma(w_lo, slope, fma(cube.hi, c.lo, term.lo)));
 
@@ -62,18 +65,19 @@ MYOPS_INLINE Split<V> log(Split<V> t, V exponent = 0, V extra = kNothing) {
   return result;
 }
 
-// e^z = 2^n (1 + r + r^2 tail) for any z, by Cody and Waite's reduction. It comes in pieces, so
-// that a caller can subtract or divide before it scales, and neither cancel nor overflow early.
+// The exponential e^z = 2^n (1 + r + r^2 tail) for any z, by Cody and Waite's reduction z = n log 2
+// + r. It is kept in pieces, so that a caller can subtract 1 without cancellation, and divide
+// before the factor 2^n overflows.
 template <class V>
 struct Exp {
   using F = FormatOf<V>;
   using C = Coefficients<typename V::Scalar>;
 
-  // Beyond 2 kBias log 2, e^z overflows even when it is divided by the greatest float. Up to here,
-  // n times kLn2Hi is exact.
+  // z is clamped to this size. That changes no result, since beyond 2 kBias log 2, e^z overflows
+  // even when it is divided by the greatest float. Up to this size, n * kLn2Hi is exact.
   static constexpr float kSaturation = 2 * F::kBias * 0.9f;
 
-  V z;                     // saturated
+  V z;                     // clamped to ±kSaturation
   typename V::Mask small;  // |z| < log 2. There n is 0, so e^z - 1 does not cancel.
   V n, r, tail;
 
@@ -85,15 +89,15 @@ struct Exp {
     tail = polynomial(r, C::kExpTail);
   }
 
-  // e^r - 1
+  // Returns e^r - 1.
   MYOPS_INLINE V fraction() const { return fma(r * r, tail, r); }
 
   MYOPS_INLINE V value() const { return ldexp(1 + fraction(), n); }
 
-  // 2^n, held within the safe range.
+  // Returns 2^n, with n clamped to ±kSafe.
   MYOPS_INLINE V safe_scale() const { return pow2(clamp(n, -F::kSafe, F::kSafe)); }
 
-  // Gives x the factor by which safe_scale() falls short of a huge 2^n.
+  // Multiplies x by 2^(n - kSafe) where n > kSafe, which is the factor that safe_scale() left out.
   MYOPS_INLINE V restore(V x) const {
     if (any(n > F::kSafe)) [[unlikely]] {
       return ldexp(x, max(V(0), n - F::kSafe));

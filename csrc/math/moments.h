@@ -1,5 +1,5 @@
-// The terms whose column sums give one Newton step on the likelihood of lambda. For float64.
-// csrc/fit/probe.h says what the arguments and the sums mean.
+// The terms that a fit sums over each column, in float64, to take one Newton step on the likelihood
+// of lambda. csrc/fit/probe.h says what the arguments and the sums mean.
 #pragma once
 
 #include "quick_box_cox.h"
@@ -12,23 +12,29 @@ struct MomentsPoint {
   V self, shift, sign, power;
 };
 
-// Gives 1, c, y, and y1 and y2, which are y's first and second derivatives by the power. All are 0
-// for an element whose logarithm is not finite. The power must be at least kLeastQuickLambda in
-// size.
+// Computes 1, c, y, y1 and y2 for each element. The last two are the derivatives of y by the power:
+//
+//   y1 = (c e^z - y) / power,   y2 = (c^2 e^z - 2 y1) / power,   where z = power c.
+//
+// All five are 0 for an element whose logarithm is not finite, so the first counts the others.
+// Range: any element, and a power of at least kLeastQuickLambda in size.
+// Error: the tests hold the sums to 1e-12 relative, and those that contain y2 to 1e-4.
 struct Moments {
   static constexpr int kSums = 8;
 
-  // y2 only sizes the step, so six terms of the sum of z^k / (k! (k + 3)) will do for |z| < log 2.
+  // Returns y2 for |z| < log 2, by the series c^3 sum(z^k / (k! (k + 3))). Six terms are enough,
+  // because y2 affects only the length of a Newton step, and not the lambda to which the steps
+  // lead.
   template <class V>
   MYOPS_INLINE static V curvature_near(V c, V z) {
     constexpr double kSeries[] = {1. / 3, 1. / 4, 1. / 10, 1. / 36, 1. / 168, 1. / 960};
     return c * c * c * polynomial(z, kSeries);
   }
 
-  // The first half of the fast path.
+  // The first half of the fast path takes the logarithm.
   template <class V>
   struct Begun {
-    V one;  // or 0 for an element that does not count
+    V one;  // 1, or 0 for an element that has no logarithm
     V c2;   // c in base 2
 
     MYOPS_INLINE static Begun at(MomentsPoint<V> p) {
@@ -64,7 +70,7 @@ struct Moments {
     return {where(counts, V(1), 0), c, y, y1, y2};
   }
 
-  // Those five, y^2, y y1 and y y2 + y1^2.
+  // Appends y^2, y y1 and y y2 + y1^2 to those five, which gives the order of fit::Means.
   template <class V>
   MYOPS_INLINE static std::array<V, kSums> terms(std::array<V, 5> values) {
     auto [one, c, y, y1, y2] = values;

@@ -1,6 +1,10 @@
-// A logarithm and a power for results that are about to be standardized or summed. Such a result
-// needs a small error beside its neighbours, and not the last bits. So these leave out the two-part
-// arithmetic of box_cox.h, and cost half as much. They need a fused multiply-add.
+// The quick formulas: a logarithm and a power for results that are about to be standardized or
+// summed. Such a result needs an error that is small beside its column's spread, and not a small
+// error in ULP. So these leave out the two-part arithmetic of box_cox.h, and cost half as much.
+// They need a fused multiply-add.
+//
+// Range: a positive t, with log2 t and lambda log2 t within kFastLimit. The caller checks that.
+// Error: layer.h and moments.h give it for the results that they build from these.
 #pragma once
 
 #include "box_cox.h"
@@ -37,8 +41,8 @@ struct QuickLog {
   MYOPS_INLINE V value() const { return exponent + fraction; }
 };
 
-// The quick formulas divide by lambda, so the caller puts this in place of a lesser lambda. That
-// changes a result by less than half a ULP.
+// The quick formulas divide by lambda, so the caller puts this in place of any lambda that is
+// nearer to 0. That changes a result by less than half a ULP.
 template <class T>
 constexpr T kLeastQuickLambda = Format<T>::pow2(-Format<T>::digits - 7);
 
@@ -48,7 +52,7 @@ MYOPS_INLINE Exp2<V> quick_exp2(Rounded<V> n, V r) {
   return {n, r, polynomial(r, Coefficients<typename V::Scalar>::kQuickExp2Tail)};
 }
 
-// t^lambda = 2^z, for z and log2 t within kFastLimit. Of the point it reads lambda alone.
+// Computes t^lambda = 2^z, for z and log2 t within kFastLimit. It reads only the point's lambda.
 template <class V>
 struct QuickPower {
   V u, z;  // log2 t, and lambda times that

@@ -1,5 +1,6 @@
-// A formula has two static functions of the same arguments. `general` holds for any input. `fast`
-// costs a third as much, and says in which lanes it holds.
+// Each formula is a struct with two paths, which are static functions. `general` holds for any
+// input. `fast` costs a third as much, and reports in which lanes it holds. `evaluate` combines the
+// two.
 #pragma once
 
 #include <array>
@@ -9,17 +10,17 @@
 
 namespace myops {
 
-// The bound on what a fast path needs to stay moderate: lambda, and exponents in base 2. It keeps
-// lambda times a logarithm's low part below 0.3, and every power and its square root far from
-// overflow.
+// A fast path holds while lambda and its base-2 exponents, such as log2 t, are within this bound.
+// It keeps lambda times a logarithm's low part below 0.3, and every power far from overflow.
 constexpr float kFastLimit = 75;
 
 template <class V, int Results>
 struct FastResults {
   std::array<V, Results> values;
-  V squared_norm;  // of those quantities, so that one comparison checks them all
+  // The sum of the squares of the quantities that kFastLimit bounds. One comparison checks all.
+  V squared_norm;
 
-  // Compared as bits, a NaN is too large as well.
+  // The norm is compared as an unsigned integer, which makes a NaN exceed the limit too.
   static constexpr auto kLimit = FormatOf<V>::bits(kFastLimit * kFastLimit);
 
   MYOPS_INLINE bool may_have_failed() const { return may_reach(squared_norm.bits(), kLimit); }
@@ -36,17 +37,18 @@ MYOPS_INLINE V squared_norm(V first, Rest... rest) {
 // Formula::fast where that holds, and Formula::general elsewhere. Each lane takes a path by its own
 // inputs, so its neighbours cannot change its bits.
 //
-// point_at(lanes) gives a struct whose member `self` is the data. `begun` is any part of the fast
-// path that the caller has computed already.
+// point_at(lanes) gives the formula's arguments, as a struct whose member `self` is the data.
+// `begun` is the first half of the fast path, for a formula whose caller computes that in a pass of
+// its own. Without a fused multiply-add, every lane takes the general path.
 template <class Formula, class Lanes, class PointAt, class... Begun>
 MYOPS_INLINE auto evaluate(Lanes lanes, PointAt point_at, Begun... begun) {
   if constexpr (decltype(point_at(lanes).self)::kHasFma) {
     auto fast = Formula::fast(point_at(lanes), begun...);
     if (fast.may_have_failed()) [[unlikely]] {
-      // The fence has this rare path load its arguments again. Otherwise the fast path would spill
-      // registers to keep them.
+      // This compiler fence makes the rare path load its arguments again. Otherwise the fast path
+      // would spill registers to keep them.
       std::atomic_signal_fence(std::memory_order_seq_cst);
-      // A missing value gives NaN on either path.
+      // A NaN, which is a missing value, gives the same result on both paths, so it stays here.
       auto self = point_at(lanes).self;
       auto failed = fast.failed() & (self == self);
       if (any(failed)) {
@@ -62,8 +64,8 @@ MYOPS_INLINE auto evaluate(Lanes lanes, PointAt point_at, Begun... begun) {
   }
 }
 
-// The chain rule. If either factor is 0, so is the product: neither a masked NaN nor the infinite
-// loss of a result that cannot move may poison a sum.
+// Returns the chain rule's grad * derivative, but 0 if either factor is 0, even when the other is
+// infinite or NaN. A masked or clamped element then cannot turn a summed gradient into NaN.
 template <class V>
 MYOPS_INLINE V chain(V grad, V derivative) {
   return where((grad == 0) | (derivative == 0), V(0), grad * derivative);
