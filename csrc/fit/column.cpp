@@ -7,14 +7,17 @@ namespace myops::fit {
 namespace {
 
 constexpr int kMostPasses = 60;
-// A shifted column's least t is at least this share of the shift, so that rounding the shift
-// leaves t several bits. The floor is lower still, and clear of the rounding of the sum.
+// The least x + shift of a shifted column is at least kLeastMargin times the shift, so that it
+// keeps several bits when the shift is rounded. The clamp on t is at least kLeastFloor times the
+// shift, which is below that margin but above the rounding error of the sum.
 constexpr double kLeastMargin = 0x1p-16, kLeastFloor = 0x1p-20;
 constexpr double kUsualFloor = 1e-6;  // box_cox's default eps
-// Yeo-Johnson of a column with both signs needs no anchor until it nears overflow in float32.
+// A two-sided column is measured from 0, with no anchor (see math/layer_pieces.h), while
+// log(t^power) stays below this. Beyond it, float32 would come near to overflow.
 constexpr double kGreatestPlainExponent = 30;
-// A constant column has no spread to measure by. It is given a range of this share of t on either
-// side, which the layer maps to the outputs from -1 to 1, and the tails of an ordinary column.
+// A constant column has no spread to standardize by. It is given the range t = 1 ± kConstantSpread,
+// which the layer maps to the outputs from -1 to 1, and the span of an ordinary column for its
+// tails.
 constexpr double kConstantSpread = 0.25, kConstantSpan = 8;
 
 }  // namespace
@@ -43,7 +46,8 @@ ColumnFit::ColumnFit(const Options& options, const Facts& facts, const ColumnFit
 
   if (options.chooses_shift && facts_.low <= 0) {
     if (!result_.is_constant) {
-      // The logarithms of the distances from the least value. Ties with it have none.
+      // The shift follows from the geometric mean of x - low, so this pass asks for log(x - low).
+      // Values equal to the least have no logarithm, and are left out.
       stage_ = Stage::ChooseShift;
       probe_ = {.offset = facts_.low};
       return;
@@ -91,13 +95,14 @@ bool ColumnFit::is_constant() const {
   const double spread = facts_.high - facts_.low;
   const double size = std::max(std::abs(facts_.low), std::abs(facts_.high));
   const double epsilon = options_.is_double ? DBL_EPSILON : FLT_EPSILON;
-  // Whole steps, as of timestamps, are no rounding: offset and mean together resolve them.
+  // A spread of 1 or more, as in timestamps, is taken to be real. The state resolves it to about
+  // epsilon^2 of the size, because the offset and the mean each hold one float's digits.
   const double resolution = spread >= 1 ? 256 * epsilon * epsilon : 2 * epsilon;
   return spread <= size * std::max(resolution, 2 * facts_.noise);
 }
 
-// The transform of t = (x + shift) / (center + shift). The likelihood does not see that factor,
-// and with it no power overflows.
+// Returns the probe for t = (x + shift) / (center + shift). Dividing by a constant does not move
+// the likelihood's maximum, and it keeps t near 1, so that its powers do not overflow.
 Probe ColumnFit::centered(double lambda, double center) const {
   if (is_two_sided()) {
     return {.shift = 1, .power = lambda, .is_two_sided = true};
@@ -108,7 +113,7 @@ Probe ColumnFit::centered(double lambda, double center) const {
   return {is_narrow ? center : -facts_.shift, 1 / scale, is_narrow ? 1.0 : 0.0, lambda};
 }
 
-// Where the logarithms lie, if their mean in the terms of the present probe is c.
+// Describes the column's logarithms, given that their mean under the present probe is c.
 Logs ColumnFit::logs_around(double c) const {
   const double typical = std::clamp(probe_.input_at(c), facts_.low, facts_.high);
   const double mean = is_two_sided()      ? c
@@ -117,20 +122,21 @@ Logs ColumnFit::logs_around(double c) const {
   return {typical, mean, c - probe_.log_at(facts_.low), probe_.log_at(facts_.high) - c};
 }
 
-// The variance as a share of the most that the range and the mean allow. Two values give 1.
+// Returns the outputs' variance as a share of the Bhatia-Davis bound, (mean - least) (greatest -
+// mean). That is 1 for a column of just two values, and less for any other.
 double ColumnFit::bimodality(const Means& means) const {
   const double least = probe_.output_at(facts_.low), greatest = probe_.output_at(facts_.high);
   return means.variance() / ((means.y - least) * (greatest - means.y));
 }
 
-// Whether this pass saw other data than the one that found the range. Of n values that reach from
-// end to end, the variance is between 2 / n of the variance of the two ends and all of it.
+// Whether this pass saw other data than the pass that found the range. If n values include both
+// ends of a range, their variance is between 2 / n and 1 times that of the two ends alone.
 bool ColumnFit::contradicts_the_range(const Means& means) const {
   if (means.count == 0) {
     return true;
   }
   if (stage_ == Stage::ChooseShift) {
-    return false;  // the least value has no logarithm there
+    return false;  // Under this probe the least value has no logarithm.
   }
   const double least = probe_.output_at(facts_.low), greatest = probe_.output_at(facts_.high);
   const double of_ends = (greatest - least) * (greatest - least) / 4;
@@ -146,7 +152,8 @@ void ColumnFit::choose_shift(double margin) {
   facts_.shift = std::max(margin, std::abs(facts_.low) * kLeastMargin) - facts_.low;
 }
 
-// Without a pilot, the search starts from the logarithm, or from the identity if there is none.
+// Without a pilot the search starts at lambda 0, the logarithm, or for a two-sided column at lambda
+// 1, the identity.
 void ColumnFit::ask_for_first_pass() {
   const double least = facts_.low + facts_.shift, greatest = facts_.high + facts_.shift;
   const double middle = is_two_sided() || greatest < 2 * least
@@ -173,7 +180,8 @@ void ColumnFit::start_search(const Means& first) {
 }
 
 void ColumnFit::continue_search(const Means& means) {
-  // If other rows came this time, nothing is gained below the standard error of lambda.
+  // If the mean logarithm has moved, this pass saw different rows, as from a loader that samples. A
+  // step smaller than the standard error of lambda then gains nothing.
   const double spread = logs_.below + logs_.above;
   const double drift = std::abs(means.c - probe_.log_at(logs_.typical));
   const double size = std::abs(is_two_sided() ? logs_.mean : logs_.typical * probe_.slope);
@@ -223,8 +231,9 @@ void ColumnFit::settle_on(double lambda) {
   stage_ = Stage::Standardize;
 }
 
-// The layer computes t = (x - offset) / scale + lambda2, which is 1 at the geometric mean.
-// Dividing rounds, so the offset is put where the values lie closest together.
+// The layer computes t = (x - offset) / scale + lambda2, which is 1 at the geometric mean. The
+// division's rounding error grows with |x - offset|, so the offset is put where the values lie
+// closest together.
 void ColumnFit::scale_box_cox() {
   result_.scale = stored(logs_.typical + facts_.shift);
   if (logs_.below < std::numbers::ln2) {  // then subtracting the geometric mean is exact
@@ -235,8 +244,8 @@ void ColumnFit::scale_box_cox() {
   result_.lambda2 = stored((result_.offset + facts_.shift) / result_.scale);
 }
 
-// The same for t = (1 + |x|) / (1 + |anchor|), where the anchor is the typical value. lambda2 takes
-// the anchor's sign.
+// Chooses the same entries for Yeo-Johnson's t = (1 + |x|) / (1 + |anchor|), where the anchor is
+// the typical value. lambda2 takes the anchor's sign.
 void ColumnFit::scale_yeo_johnson() {
   const double side = logs_.typical < 0 ? -1 : 1, lambda = unmirrored(result_.lambda1);
   if (is_two_sided()) {
@@ -265,7 +274,8 @@ void ColumnFit::standardize(const Means& means) {
   result_.std = std::sqrt(means.variance());
   result_.span = (probe_.output_at(facts_.high) - probe_.output_at(facts_.low)) / result_.std;
   if (is_two_sided()) {
-    // The pass took the plain transform, which the layer measures from its anchor.
+    // The pass summed yeo_johnson(x), but the layer computes (yeo_johnson(x) - yeo_johnson(anchor))
+    // / scale^power. So the mean and std are converted.
     const double log_of_anchor = std::copysign(std::log(result_.scale), result_.lambda2);
     const double power = result_.lambda2 < 0 ? 2 - probe_.power : probe_.power;
     const double shrinkage = std::pow(result_.scale, -power);

@@ -15,13 +15,13 @@ namespace myops::fit {
 enum class Limit {
   None = 0,
   KeepValues = 1,   // the output's floats must keep the values apart
-  KeepAmounts = 2,  // and a column that is mostly one value must not turn into a flag
+  KeepAmounts = 2,  // also, a column that is mostly one value must not become nearly binary
 };
 
 // What all the columns of a fit share.
 struct Options {
   Kind kind;
-  bool chooses_shift;  // for Box-Cox, in place of the given one
+  bool chooses_shift;  // whether Box-Cox picks its own shift for data that is not positive
   bool standardize;
   Limit limit;
   bool is_double;    // whether the results will be stored in float64, or else in float32
@@ -31,16 +31,18 @@ struct Options {
 // What is known about a column beforehand. torch_ops/_fit/columns.py has the same order.
 struct Facts {
   double low, high;  // low is the greater if the column has no values
-  double shift;
-  Interval bounds;
-  double noise;  // the relative rounding error of the values themselves
+  double shift;      // Box-Cox's lambda2
+  Interval bounds;   // for lambda
+  double noise;      // the relative rounding error of the values themselves
   Precision precision;
 };
 
-// torch_ops/_fit/columns.py has the same order. docs/numerics.md explains the state's entries.
+// A layer's state, which `Scaler` in torch_ops/nn/_scaler.py explains, and the fit's findings.
+// torch_ops/_fit/columns.py has the same order.
 struct Result {
   double lambda1, offset, scale, lambda2, floor, mean, std, low, high, span;
-  // Each of these is 0 or 1.
+  // Each of these is 0 or 1. has_changed means that the data differed between two passes, and
+  // bare_loses_data is BareLimit::loses_data at the most likely lambda within the bounds.
   double is_constant, has_changed, is_unconverged, bare_loses_data;
 };
 
@@ -77,8 +79,8 @@ class ColumnFit {
 
   Options options_;
   Facts facts_;
-  // Yeo-Johnson of a column with no positive value is fitted as that of -x, with 2 - lambda. All
-  // the members are in those terms.
+  // Yeo-Johnson of a column with no positive value is fitted as that of -x, with 2 - lambda. The
+  // members then describe -x, except for result_.lambda1. probe() and result() convert them back.
   bool is_mirrored_;
   bool has_pilot_ = false;
   double pilot_lambda_ = 0, pilot_typical_ = 0;

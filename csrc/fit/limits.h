@@ -1,4 +1,5 @@
-// The rules that hold lambda short of the likelihood's maximum, where floats would lose the data.
+// The rules that move lambda away from the likelihood's maximum where the transform, in floating
+// point, would overflow or merge distinct values. An end is a column's least or greatest logarithm.
 #pragma once
 
 #include <algorithm>
@@ -7,12 +8,12 @@
 
 namespace myops::fit {
 
-// The floats in which the transform's output is held.
+// The machine epsilon and the greatest value of the dtype that holds the transform's output.
 struct Precision {
   double epsilon, greatest;
 };
 
-// The lambda nearest to `bad`, on the way to `good`, that is acceptable.
+// Returns the acceptable lambda that is nearest to `bad`, between `bad` and `good`.
 template <class Predicate>
 double bisect(double bad, double good, Predicate is_acceptable) {
   for (int halvings = 0; halvings < 60; ++halvings) {
@@ -24,9 +25,10 @@ double bisect(double bad, double good, Predicate is_acceptable) {
 
 // The limit for a standardized output.
 //
-// A strong power flattens one end of the column. The flatness of an end is the slope of the chord
-// from the mean logarithm to that end, divided by the slope at the end. The inverse magnifies the
-// output's rounding error by that factor.
+// A strong power flattens one end of the column. With the output as a function of the logarithm,
+// the flatness of an end is the slope of the chord from the mean to that end, divided by the slope
+// at the end. At a distance d from the mean that is (1 - e^(-lambda d)) / (lambda d). The inverse
+// magnifies the output's rounding error by this factor.
 class StandardizedLimit {
  public:
   // `is_flag_like` says that the lambda would pile nearly all the outputs at the two ends.
@@ -43,14 +45,16 @@ class StandardizedLimit {
   }
 
  private:
-  // (e^6 - 1) / 6: the flatness where t^lambda has fallen to e^-6 of its typical value.
+  // A lambda that must be limited is moved until the flatness is (e^6 - 1) / 6. At that flatness,
+  // t^lambda at the end is e^-6 times its typical value.
   static constexpr double kSafeFlatness = 67.07;
   static constexpr double kGreatestError = 0.01;
 
-  // `distance` leads from the mean logarithm to the end.
+  // Limits lambda for one end, whose logarithm is the mean plus `distance`.
   double limited(double lambda, double distance, double steep_lambda) const {
-    // The round trip rounds about four times, by half an epsilon each. The error in the logarithm
-    // must be small beside 1, which makes it a relative error, and beside the distance.
+    // A transform and its inverse round about four times, by half an epsilon each, which leaves an
+    // error of 2 epsilon |distance| flatness in the logarithm. That must be small beside 1, since
+    // it is the relative error of t, and also beside the distance itself.
     const double error_per_flatness = 2 * precision_.epsilon * std::max(1.0, std::abs(distance));
     const double tolerated = is_flag_like_ ? kSafeFlatness : kGreatestError / error_per_flatness;
     if (flatness(lambda, distance) <= tolerated) {
@@ -64,7 +68,7 @@ class StandardizedLimit {
     if (!is_two_sided_) {
       return power_of_log(distance, -lambda) / distance;
     }
-    // This curve is computed from 0, so the chord from there counts too.
+    // A two-sided output is measured from x = 0, so the chord from there counts too.
     const double end = logs_.mean + distance, output = two_sided_power_of_log(end, lambda);
     const double chord = (output - two_sided_power_of_log(logs_.mean, lambda)) / distance;
     const double slope = std::exp((end < 0 ? lambda - 2 : lambda) * end);
@@ -77,8 +81,9 @@ class StandardizedLimit {
   bool is_flag_like_;
 };
 
-// The limit for the bare transform, (t^lambda - 1) / lambda. That overflows where t^lambda is huge,
-// and merges values where it vanishes beside the 1.
+// The limit for the bare transform (t^lambda - 1) / lambda, which is neither rescaled nor
+// standardized. It overflows where t^lambda is huge, and merges values where t^lambda vanishes
+// beside the 1.
 class BareLimit {
  public:
   BareLimit(const Logs& logs, bool is_two_sided, Precision precision, bool is_two_valued)
@@ -89,12 +94,14 @@ class BareLimit {
         is_two_valued_(is_two_valued) {}
 
   bool loses_data(double lambda) const {
-    constexpr double kLeastLevels = 64;  // of t^lambda that remain beside the 1
+    // Values count as merged if t^lambda is less than this many epsilons.
+    constexpr double kLeastLevels = 64;
     return log_of_greatest_output(lambda) > std::log(precision_.greatest) ||
            exponent(flattest_end(lambda), lambda) < std::log(kLeastLevels * precision_.epsilon);
   }
 
-  // A lambda on the way to `neutral` that leaves room above the outputs, and half of their digits.
+  // Moves lambda towards `neutral` until the outputs are well below overflow, and the inverse
+  // recovers at least half of the digits at the flattest end.
   double apply(double lambda, double neutral) const {
     const double headroom = std::min(1e4, std::pow(precision_.greatest, 0.25));
     return bisect(lambda, neutral, [&](double other) {
@@ -118,7 +125,8 @@ class BareLimit {
            std::log(std::max(1.0, std::abs(lambda)));
   }
 
-  // Two values stay apart unless both are on the flat, so for them it is the steeper end.
+  // Returns the end at which t^lambda is least. A column of just two values keeps them apart unless
+  // both ends are flat, so for it this returns the other end.
   double flattest_end(double lambda) const {
     const bool is_lower_flatter = exponent(ends_[0], lambda) < exponent(ends_[1], lambda);
     return ends_[is_lower_flatter != is_two_valued_ ? 0 : 1];

@@ -1,4 +1,5 @@
-// The question that a fit asks about one column in each pass over the data, and the answer.
+// In each pass over the data, a fit names a transform of each column, the Probe, and gets back the
+// Means of that transform. A column is two-sided if it is fitted by Yeo-Johnson and has both signs.
 #pragma once
 
 #include <cmath>
@@ -43,8 +44,8 @@ struct Probe {
   }
 };
 
-// Means over the column's values whose logarithm is finite. y1 and y2 are the first and second
-// derivatives of y by lambda.
+// Means over the column's values whose logarithm is finite. c and y are as in Probe, and y1 and y2
+// are the first and second derivatives of y by lambda. A name such as y_y1 is the mean of y * y1.
 struct Means {
   double count = 0;
   double c = 0, y = 0, y1 = 0, y2 = 0, y_y = 0, y_y1 = 0, y_y2_plus_y1_y1 = 0;
@@ -55,8 +56,8 @@ struct Means {
 // Where the column's logarithms lie.
 struct Logs {
   double typical;       // the x at their mean, which for Box-Cox is the geometric mean
-  double mean;          // without any centering or scaling
-  double below, above;  // from the least to the mean, and from the mean to the greatest
+  double mean;          // their mean, without the probe's offset and slope
+  double below, above;  // the distances from the mean to the least and to the greatest
 };
 
 }  // namespace myops::fit

@@ -1,7 +1,12 @@
-// The search for one column's maximum-likelihood lambda, which docs/numerics.md derives.
+// The search for one column's maximum-likelihood lambda. probe.h defines c, y, y1 and y2.
 //
-// It minimizes g(lambda) = log(variance of y) / 2 - lambda * mean of c, which is convex. It takes
-// Newton steps inside a shrinking bracket, and each step needs one pass over the data.
+// Up to a constant, the negative log-likelihood of a row is the convex function
+//
+//   g(lambda) = log(var(y)) / 2 - lambda mean(c),
+//   g'        = cov(y, y1) / var(y) - mean(c),
+//   g''       = (var(y1) + cov(y, y2)) / var(y) - 2 (cov(y, y1) / var(y))^2.
+//
+// The search takes Newton steps inside a shrinking bracket. Each needs one pass over the data.
 #pragma once
 
 #include <algorithm>
@@ -16,7 +21,8 @@ struct Interval {
   double clamp(double x) const { return std::clamp(x, low, high); }
 };
 
-// The lambdas at which the squares of the outputs fit float64.
+// Returns the lambdas at which the outputs stay below about e^340, so that their squares fit
+// float64.
 inline Interval summable_lambdas(const Logs& logs, bool is_two_sided) {
   constexpr double kGreatestExponent = 340;
   if (is_two_sided) {
@@ -33,7 +39,8 @@ class Search {
   // `first` is the result of a pass at the lambda `start`, which may lie outside the bounds.
   Search(double start, const Means& first, const Logs& logs, bool is_two_sided, Interval bounds)
       : lambda_(start), logs_(logs), unit_(1 / std::sqrt(first.variance())) {
-    // Further out, the extreme value alone makes g greater than it is at the neutral lambda.
+    // The minimum lies in this bracket. Further out, the column's most extreme value alone makes g
+    // greater than it is at the neutral lambda.
     const double neutral = is_two_sided ? 1 : 0;
     double reach = 2 * std::log(first.count) + 10;
     if (is_two_sided) {
@@ -61,6 +68,7 @@ class Search {
     const double least_step = tolerance * std::max(std::abs(lambda_), unit_);
     const bool has_converged = std::abs(step) <= std::max(least_step, noise);
     double next = lambda_ + step;
+    // A step that leaves the bracket, or is no shorter than the last, is replaced by a bisection.
     const bool is_sound =
         bracket_.low < next && next < bracket_.high && std::abs(step) < last_step_;
     last_step_ = is_sound ? std::abs(step) : INFINITY;
@@ -92,7 +100,8 @@ class Search {
     return {slope, -h / (curvature * (up * up + down * down))};
   }
 
-  // On a scale that is linear near 0 and logarithmic far from it, since the bracket may be vast.
+  // The bracket may be vast, so it is halved on a scale that is linear near 0 and logarithmic far
+  // from it.
   double middle_of_bracket() const {
     const double low = std::asinh(bracket_.low / unit_), high = std::asinh(bracket_.high / unit_);
     return unit_ * std::sinh((low + high) / 2);

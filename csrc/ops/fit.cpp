@@ -81,7 +81,8 @@ std::tuple<Tensor, Tensor> fit_probes(const Tensor& fits) {
   const auto table = probes.accessor<double, 2>();
   int64_t* next = wanted.data_ptr<int64_t>();
   for (int64_t i = 0; i < std::ssize(columns); ++i) {
-    // A finished column asks for a logarithm, which is never slow.
+    // A finished column gets the default probe, a plain logarithm, so no extreme power sends it to
+    // the general path.
     const fit::Probe p = columns[i].is_done() ? fit::Probe() : columns[i].probe();
     write_column(table, i, std::array{p.offset, p.slope, p.shift, p.power, double(p.is_two_sided)});
     if (!columns[i].is_done()) {
@@ -91,7 +92,8 @@ std::tuple<Tensor, Tensor> fit_probes(const Tensor& fits) {
   return {probes, wanted};
 }
 
-// The sums over some rows, which are added over all the data to give fit::Means.
+// Returns the sums over some rows. Added up over all the data and divided by the count, they give
+// fit::Means.
 Tensor fit_sums(const Tensor& rows, const Tensor& probes) {
   check_real("fit", "rows", rows);
   TORCH_CHECK(rows.dim() == 2, "fit: rows must be 2-D, got shape ", rows.sizes());

@@ -213,7 +213,8 @@ void with_tensors(at::TensorList self, at::TensorList end, at::TensorList weight
   (Pairs(self, end, weight, seed).*Method)();
 }
 
-// Exported programs may hold the schemas that end in a flag, which is no longer needed.
+// Programs exported by earlier releases may call the _foreach_lerp_ operators, whose last argument
+// is a flag that is now ignored.
 void with_unused_flag(at::TensorList self, at::TensorList end, at::TensorList weight,
                       const std::optional<Tensor>& seed, bool) {
   static const auto op = find_op<decltype(with_tensors<&Pairs::update_on_cpu>)>("_lerp_pairs_");

@@ -75,7 +75,8 @@ class LayerCall {
   }
 
   Tensor result() {
-    // An output that is not standardized is that of the bare operator, to the last bit.
+    // An output that is not standardized takes the exact formula, so that it matches the box_cox or
+    // yeo_johnson operator to the last bit.
     parameters_.is_quick = !parameters_.is_double && arguments_[kStandardize].toBool();
     const int rows = parameters_.kind == Kind::BoxCox ? row::kBoxCoxCount : row::kValueCount;
     Plan plan({tensor(kInput), find_table(rows)}, result_dtype_);
@@ -96,7 +97,7 @@ class LayerCall {
     return {kernel, compute_, /*grain=*/16384, &parameters_};
   }
 
-  // Finds a table with so many rows, and returns each feature's column in it.
+  // Finds or fills a table with `rows` rows, and returns each feature's column in it.
   const Tensor& find_table(int rows) {
     parameters_.table.rows = rows;
     const auto state = arguments_.slice(kLambda, kTensorCount - kLambda);

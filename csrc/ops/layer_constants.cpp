@@ -81,7 +81,7 @@ LayerConstants::LayerConstants(at::ArrayRef<c10::IValue> state, at::IntArrayRef 
   features_ = at::detail::empty_cpu(shape, at::kInt);
   std::iota(features_.data_ptr<int32_t>(), features_.data_ptr<int32_t>() + count, 0);
 
-  // With an odd number of cache lines in each row, the rows do not compete for the same sets.
+  // With an odd number of cache lines in each row, the rows do not compete for the same sets of L1.
   constexpr int64_t kLine = 64;
   const int64_t itemsize = parameters.is_double ? sizeof(double) : sizeof(float);
   const int64_t row_bytes = (count + kLayerRun) * itemsize;

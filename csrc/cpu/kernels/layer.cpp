@@ -1,4 +1,4 @@
-// A layer's elements, in both directions, and their gradients.
+// The kernels that evaluate a layer, its inverse and their gradients, from its table of constants.
 #include "math/layer.h"
 
 #include <cfloat>
@@ -26,7 +26,8 @@ struct Columns {
   }
 };
 
-// Finds the constants for each run of elements, with a column for each element.
+// Gives each run of elements a table with one column for each element. That is a part of the
+// layer's own table if the run's features are consecutive, and otherwise a copy.
 template <class V>
 class RunColumns {
  public:
@@ -57,8 +58,8 @@ class RunColumns {
            std::adjacent_find(features, features + count, std::greater_equal()) == features + count;
   }
 
-  // Neighbours with the same feature are filled together, in whole registers. What overhangs is
-  // overwritten by the next feature.
+  // Adjacent elements of one feature are filled together, in whole registers. A store that reaches
+  // beyond them is overwritten by the next feature's.
   [[gnu::noinline]] void copy_columns(const int32_t* features, int64_t count) {
     for (int64_t begin = 0, end = 0; begin < count; begin = end) {
       while (end < count && features[end] == features[begin]) {
@@ -167,7 +168,8 @@ void forward_gradients(const Loop& loop, double missing) {
       });
 }
 
-// These follow from the forward slopes at the root, by the implicit function theorem.
+// By the implicit function theorem, dx/dy = 1 / (dy/dx) and dx/dlambda = -(dy/dlambda) / (dy/dx),
+// with the forward slopes taken at the x that the inverse gives.
 template <Kind K, class V, Formula F>
 void inverse_gradients(const Loop& loop, typename V::Scalar greatest) {
   for_each_curve<K, V>(loop, kRoot, [=](Lanes<V> lanes, auto curve, auto root) MYOPS_INLINE_LAMBDA {
@@ -192,7 +194,7 @@ void values(const Loop& loop, const LayerParameters& given) {
   } else if (given.is_double) {
     forward<K, Doubles, Formula::Exact>(loop, given.missing);
   } else if (given.is_quick) {
-    // This formula needs so few registers that every instruction set has room for four ways.
+    // This formula has so few live values that every instruction set has room for Vec<float, 4>.
     forward<K, Vec<float, 4>, kQuickIfPossible>(loop, given.missing);
   } else {
     forward<K, Floats, Formula::Exact>(loop, given.missing);

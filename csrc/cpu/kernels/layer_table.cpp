@@ -20,7 +20,7 @@ V value_of(const Dual<V>& number) {
   return number.value;
 }
 
-// The power, kept so far from 0 that the quick formula can divide by it.
+// Returns the power, or a tiny one in place of 0, so that the quick formula can divide by it.
 template <class N>
 V nonzero_power(const Piece<N>& piece) {
   V power = value_of(piece.power);
@@ -186,7 +186,8 @@ void fill(const Columns<T>& columns, Lanes<V> state, const LayerParameters& give
   if (given.table.rows <= row::kValueCount) {
     return write_values(columns, state, pieces_at(lambda1, state, given), given.kind);
   }
-  // Starting from the damping in place of 1 multiplies every derivative by it.
+  // The damping is the factor on lambda's gradient. Seeding the dual number with it, in place of 1,
+  // multiplies every derivative by it.
   const auto pieces = pieces_at(Dual<V>(lambda1, state.parameter(kDamping)), state, given);
   write_values(columns, state, pieces, given.kind);
   columns.write_rates(row::kBelowRates, pieces.below);

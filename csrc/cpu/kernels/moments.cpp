@@ -1,4 +1,4 @@
-// One pass of a fit over some rows.
+// The kernel of a fit, which adds the terms of math/moments.h to each column's sums.
 #include "math/moments.h"
 
 #include "cpu/loops/vectors.h"
@@ -11,6 +11,8 @@ enum { kSelf, kOffset, kSlope, kShift, kPower, kIsTwoSided, kFirstSum };
 
 using V = Vec<double, kWays>;
 
+// Below 0, a two-sided probe has the logarithm -log(1 - s) and the power lambda - 2. Adding
+// kLeastQuickLambda lets the formula divide by a power of 0.
 constexpr auto kPoint = [](Lanes<V> lanes) MYOPS_INLINE_LAMBDA {
   V scaled = (lanes.parameter(kSelf) - lanes.parameter(kOffset)) * lanes.parameter(kSlope);
   auto mirrored = scaled * lanes.parameter(kIsTwoSided) < 0;
@@ -23,7 +25,7 @@ void sum_strip(const Loop& loop) {
   in_two_passes_of<V>(
       loop,
       [](Lanes<V> lanes) MYOPS_INLINE_LAMBDA {
-        lanes[kSelf];  // which asks for the data that comes next
+        lanes[kSelf];  // The value is unused, but the load prefetches the data that comes next.
         return Moments::Begun<V>::at(kPoint(lanes));
       },
       [](Lanes<V> lanes, Moments::Begun<V> begun) MYOPS_INLINE_LAMBDA {

@@ -81,8 +81,8 @@ void in_two_passes_of(const Loop& loop, First first, Second second, Dtypes dtype
   });
 }
 
-// The number of registers that a formula works on in step. More of them hide more latency, until
-// the processor runs out of registers.
+// The N of the Vec<T, N> on which a formula runs. More registers hide more latency, until the
+// processor runs out of them.
 constexpr int kWays = isa::kHasFewRegisters ? 2 : 4;
 
 // Runs a formula that comes in one step or in two halves. It computes in T, on data of type S.

@@ -36,6 +36,7 @@ constexpr int kBytes = MYOPS_BYTES;
 // AVX2 has 16 registers, where the other sets with a fused multiply-add have 32.
 constexpr bool kHasFewRegisters = kBytes == 32;
 
+// A Register is a vector of T in the vector extension of GCC and Clang.
 template <class T, int Bytes>
 struct RegisterOf {
   typedef T type __attribute__((vector_size(Bytes)));
@@ -104,7 +105,8 @@ MYOPS_INLINE HalfU16 to_half(F32 a) { return vreinterpret_u16_f16(vcvt_f16_f32(a
 
 constexpr bool kHasFma = false;
 
-// This stand-in rounds twice. Code that needs the exact product calls product_error.
+// Without the instruction, this rounds twice. Code that needs the exact product calls
+// product_error.
 template <class R>
 MYOPS_INLINE R fma(R a, R b, R c) {
   return a * b + c;
@@ -122,15 +124,16 @@ MYOPS_INLINE HalfU16 to_half(F32 a) {
 #endif
 #endif
 
-// AVX2 cannot convert 64-bit integers to doubles.
+// Whether the fast paths may convert integers of T's size to T. AVX2 has no such instruction for 64
+// bits.
 template <class T>
 constexpr bool kConvertsIntegers = sizeof(T) == 4 || kBytes != 32;
 
 constexpr int kCacheLine = 64;
-constexpr int kPrefetchDistance = 2048;  // about what streams in during one access to memory
+constexpr int kPrefetchDistance = 2048;  // about the bytes that a loop reads during one cache miss
 
-// Asks for the memory a little way beyond [data, data + Bytes). The processor's own prefetcher
-// stops at each page, and runs ahead too little to overlap memory with arithmetic.
+// Prefetches the Bytes that lie kPrefetchDistance beyond `data`. The processor's own prefetcher
+// stops at each page, and does not run far enough ahead to overlap memory traffic with arithmetic.
 template <int Bytes>
 MYOPS_INLINE void prefetch_ahead(const void* data) {
 #pragma GCC unroll 16
@@ -139,7 +142,7 @@ MYOPS_INLINE void prefetch_ahead(const void* data) {
   }
 }
 
-// A table that is small enough to be looked up by shuffles.
+// A table of this many entries fits in registers, so `lookup` can use shuffles instead of loads.
 constexpr int kTableSize = kBytes == 64 ? 16 : 8;
 
 // table[index % kTableSize] in each lane.

@@ -1,6 +1,8 @@
-// Vec<T, N> is N registers worked in step. A transcendental function is one long chain of
-// dependent operations, and interleaving N chains keeps the arithmetic units busy.
-// Local vectors are never declared const: GCC 12 keeps a const aggregate in memory.
+// Vec<T, N> is N SIMD registers of T, and each operation applies to all of them. A transcendental
+// function is one long chain of dependent operations, and interleaving N independent chains keeps
+// the arithmetic units busy.
+//
+// Local vectors are never declared const, because GCC 12 keeps a const aggregate in memory.
 #pragma once
 
 #include <torch/headeronly/util/BFloat16.h>
@@ -70,6 +72,7 @@ struct Vec {
   isa::Register<T> r[N];
 
   Vec() = default;
+  // Fills every lane. Subtracting zeros keeps the sign of -0, which adding them would lose.
   MYOPS_INLINE Vec(T value) : Vec(MYOPS_EACH(T, value - isa::Register<T>{})) {}
 
   MYOPS_OPERATOR(T, +)
@@ -98,6 +101,7 @@ struct Vec {
   MYOPS_INLINE friend Vec min(Vec a, Vec b) { return MYOPS_EACH(T, isa::min(a.r[i], b.r[i])); }
   // clang-format on
 
+  // Reads each lane as a signed integer, and converts its value to T.
   MYOPS_INLINE static Vec from_signed(Bits a) {
     return MYOPS_EACH(T, __builtin_convertvector(isa::Register<Signed>(a.r[i]), isa::Register<T>));
   }
@@ -166,7 +170,7 @@ struct Vec {
     return load_cached<S>(array, index);
   }
 
-  // The same without the prefetch, which only costs time where the array is likely to be in L1.
+  // The same without the prefetch, for an array that is likely to be in the L1 cache already.
   template <class S = T>
   MYOPS_INLINE static Vec load_cached(const char* array, int64_t index) {
     return MYOPS_EACH(T, load_register<S>(array + (index + i * kLanes) * sizeof(S)));
