@@ -82,8 +82,7 @@ def runs_while_tracing(function: Callable[..., None]) -> Callable[..., None]:
     """Have Dynamo call the function once, while it traces, and keep it out of the graph.
 
     This is `torch.compiler.assume_constant_result`, without that decorator's slow import of Dynamo.
-    Torch 2.11 cannot pass such a function a module, so
-    before 2.13 compiled code leaves the function out.
+    Torch 2.11 cannot pass a module to such a function, so before 2.13 compiled code skips it.
     """
     if RELEASE < (2, 13):
         return lambda *args: None if torch.compiler.is_dynamo_compiling() else function(*args)

@@ -8,6 +8,8 @@ __all__ = ["translation_table"]
 def translation_table() -> dict[Callable[..., object], Callable[..., object]]:
     """Make a table that translates this package's operators into standard ONNX operators.
 
+    A model that calls `fit_windows` cannot be exported, since ONNX has no form for its search.
+
     Returns:
         A new dictionary, to pass as `custom_translation_table` to
         `torch.onnx.export(..., dynamo=True)`.

@@ -116,6 +116,7 @@ class PowerTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  
             An array of the same shape, in float32 if `X` is and otherwise in float64.
 
         Raises:
+            NotFittedError: If `fit` has not been called.
             ValueError: If `X` has other features, or if Box-Cox without tails is given a value that
                 is not positive.
 
@@ -138,10 +139,11 @@ class PowerTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  
             X: Transformed values, of shape `[samples, features]`.
 
         Returns:
-            An array of the same shape. Without tails, a value past the end of the transform's range
-            gives NaN and a warning.
+            An array of the same shape, in float32 if `X` is and otherwise in float64. Without
+            tails, a value past the end of the transform's range gives NaN and a warning.
 
         Raises:
+            NotFittedError: If `fit` has not been called.
             ValueError: If `X` has another number of features.
 
         Example:
@@ -183,7 +185,7 @@ class PowerTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  
             lambda1=scaler.lambda1.where(~is_constant, 1),
             std=scaler.std.where(~is_constant, 1 / scaler.scale),
         )
-        # Without tails it has no floor either, so t may fall all the way to 0.
+        # Without tails the curve is scikit-learn's, which has no clamp, so t may fall to 0.
         return scaler if self._has_tails() else scaler._replace(floor=-scaler.lambda2.abs())
 
     def _scaler(self) -> Scaler:

@@ -105,7 +105,8 @@ def _row_or_batch(features: object, items: _Items) -> object:
 def _could_be_features_and_labels(parts: Sequence[Native]) -> bool:
     """Whether a list or tuple could be one batch with its labels, and not several batches.
 
-    Batches usually come in a list. So a list is in doubt only if it ends with a column of labels.
+    Batches usually come in a list. So a list is in doubt only if it has two parts, of which the
+    second is a single column.
     """
     if len(parts) < 2:
         return False

@@ -157,7 +157,7 @@ def _not_numeric(label: Hashable, kind: object) -> TypeError:
 
 
 def _pandas_to_tensor(frame: Native, names: Sequence[str] | None) -> Tensor:
-    """Where all the columns have numeric dtypes, pandas converts them at once.
+    """Convert a pandas frame, in one call if all its columns have numeric dtypes.
 
     Going through the columns one by one costs milliseconds, which is too slow for serving a row.
     """

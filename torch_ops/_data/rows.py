@@ -13,7 +13,7 @@ from .._support.checks import brief
 from .arrays import Array
 from .chunk import rows_per_chunk
 
-_MOST_ROWS_AT_ONCE = 1024  # Each row is an object, which is far larger than its values.
+_MOST_ROWS_AT_ONCE = 1024  # A row's Python object takes far more memory than its values.
 
 
 class Row(NamedTuple):

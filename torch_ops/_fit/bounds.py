@@ -39,6 +39,7 @@ class Bounds(NamedTuple):
         return Bounds(*(columns_of("bounds", end, table, tables) for end in self))
 
     def within(self, outer: "Bounds") -> "Bounds":
+        """These bounds, clamped to `outer`."""
         return Bounds(*(end.clamp(outer.low, outer.high) for end in self))
 
 
@@ -55,7 +56,7 @@ def columns_of(name: str, values: Tensor, table: Table, tables: Sequence[Table])
 
 
 def scipys_yeo_johnson_bounds(table: Table, dtype: torch.dtype) -> Bounds:
-    """SciPy and scikit-learn keep the transform of 20 times the largest |x| within `dtype`."""
+    """The bounds of SciPy and scikit-learn, at which the transform of 20 max|x| fits `dtype`."""
     low, high, info = table.extent.low, table.extent.high, torch.finfo(dtype)
     # An empty column has infinite ends, and is fitted as if it held 0.
     log = (20 * low.abs().maximum(high.abs()).nan_to_num(posinf=0)).log1p()
@@ -74,7 +75,7 @@ def scipys_yeo_johnson_bounds(table: Table, dtype: torch.dtype) -> Bounds:
 
 
 def scipys_box_cox_bounds(table: Table, dtype: torch.dtype) -> Bounds:
-    """SciPy keeps the transform of either end below a ten-thousandth of the greatest float."""
+    """SciPy's bounds, at which no output exceeds a ten-thousandth of the greatest float."""
     below_one = -table.extent.low.log().clamp(max=-0.0)
     above_one = table.extent.high.log().clamp(min=0.0)
     logs, exponent = torch.stack([below_one, above_one]), math.log(torch.finfo(dtype).max / 10_000)

@@ -18,8 +18,9 @@ _ops = torch.ops.myops
 
 # The search ends at a relative step of this size, which leaves an error of about its square.
 _TOLERANCE = 1e-5
-# On a long table the search starts from the lambda of a sample, and ends sooner. The error that
-# this leaves, about 1e-6, is far below lambda's standard error.
+# On a long table a pilot, which is a rough fit of a sample of the rows, gives the search its start,
+# and the search ends at a larger step. That leaves an error of about 1e-6, far below lambda's
+# standard error.
 _LEAST_ROWS_FOR_PILOT, _LONG_TOLERANCE, _PILOT_TOLERANCE = 1 << 15, 2e-3, 5e-2
 
 
@@ -28,12 +29,12 @@ class Limit(IntEnum):
 
     NONE = 0
     KEEP_VALUES = 1  # The output's floats must keep the values apart.
-    KEEP_AMOUNTS = 2  # Also, a column that is mostly one value must not turn into a flag.
+    KEEP_AMOUNTS = 2  # Also, a column that is mostly one value must not become nearly binary.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
-    """What a fit is for."""
+    """The options of a fit, which all its columns share."""
 
     kind: Kind
     limit: Limit
@@ -108,6 +109,7 @@ def fit_columns(
 
 
 def _finish(fits: Tensor, make_pass: Callable[[Tensor, Tensor], Tensor]) -> None:
+    """Make passes until every column is done. `make_pass(probes, wanted)` returns the sums."""
     while True:
         probes, wanted = _ops._fit_probes.default(fits)
         if len(wanted) == 0:
@@ -116,5 +118,8 @@ def _finish(fits: Tensor, make_pass: Callable[[Tensor, Tensor], Tensor]) -> None
 
 
 def _rounding_of(dtype: torch.dtype) -> float:
-    """The relative rounding error of a dtype. Neighbouring 16-bit values count as distinct data."""
+    """The relative rounding error of a dtype, which is 0 for integers.
+
+    A 16-bit dtype gets float32's, so that its neighbouring values count as distinct data.
+    """
     return torch.finfo(compute_dtype(dtype)).eps if dtype.is_floating_point else 0.0

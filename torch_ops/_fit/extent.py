@@ -8,12 +8,13 @@ from torch import Tensor
 
 from .._data import Chunk
 
-# A chunk with this many rows gives every sixteenth to the sample, which is thinned when it is full.
+# A chunk of at least _LEAST_SAMPLED_ROWS gives every sixteenth row to the sample on which the pilot
+# is fitted. The sample is thinned whenever it reaches _MOST_SAMPLE_ROWS.
 _LEAST_SAMPLED_ROWS, _SAMPLE_STEP, _MOST_SAMPLE_ROWS = 1024, 16, 8192
 
 
 class Extent(NamedTuple):
-    """The columns of some rows. A column without values has a `low` above its `high`."""
+    """Each column's range and dtype in some rows. An all-NaN column has `low` above `high`."""
 
     low: Tensor
     high: Tensor

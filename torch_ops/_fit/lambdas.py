@@ -36,7 +36,7 @@ def fit_box_cox(
             values are skipped.
         lambda2: The shift: a number, or one for each feature. `data + lambda2` must be positive.
         bounds: `(low, high)`, to confine the result. Each end is a number, which may be infinite,
-            or has one number for each feature. With bounds, the fit sets no limit of its own.
+            or has one number for each feature. With bounds, no milder lambda is substituted.
         key: What to pick from each batch or row: a name for a dict, or a position for a tuple.
         process_group: With one, each rank passes its own rows, and all get the fit of the whole.
 
@@ -45,8 +45,9 @@ def fit_box_cox(
 
     Raises:
         TypeError: If the data, or one of its columns, is not numeric.
-        ValueError: If the data is empty or could be read in two ways, or if a column is all NaN,
-            holds an infinity or is not positive after the shift.
+        ValueError: If the data is empty or could be read in two ways, if a column is all NaN,
+            holds an infinity or is not positive after the shift, if the data changes between
+            passes, or if `lambda2`, `bounds` or `key` is invalid.
 
     Example:
         >>> import torch, torch_ops
@@ -81,7 +82,7 @@ def fit_yeo_johnson(
             also be a `Dataset` of rows, or a list or `DataLoader` of batches. NaN, null and masked
             values are skipped.
         bounds: `(low, high)`, to confine the result. Each end is a number, which may be infinite,
-            or has one number for each feature. With bounds, the fit sets no limit of its own.
+            or has one number for each feature. With bounds, no milder lambda is substituted.
         key: What to pick from each batch or row: a name for a dict, or a position for a tuple.
         process_group: With one, each rank passes its own rows, and all get the fit of the whole.
 
@@ -90,8 +91,9 @@ def fit_yeo_johnson(
 
     Raises:
         TypeError: If the data, or one of its columns, is not numeric.
-        ValueError: If the data is empty or could be read in two ways, or if a column is all NaN or
-            holds an infinity.
+        ValueError: If the data is empty or could be read in two ways, if a column is all NaN or
+            holds an infinity, if the data changes between passes, or if `bounds` or `key` is
+            invalid.
 
     Example:
         >>> import torch, torch_ops
@@ -142,7 +144,10 @@ def _check_positive(table: Table, least: Tensor) -> None:
 
 
 def warn_if_bare_loses_data(table: Table, request: Request, results: Results, cure: str) -> None:
-    """`cure` says how to get a transform that rescales its input."""
+    """Warn of the columns whose most likely lambda makes the operator overflow or merge values.
+
+    `cure` tells the user how to get a transform that rescales its input.
+    """
     outcome = "" if request.limit is Limit.NONE else ", so the fit returns a milder one"
     table.warn(
         results.bare_loses_data,

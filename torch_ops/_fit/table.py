@@ -25,7 +25,10 @@ _FEW = 3
 
 
 class Table:
-    """Adjacent columns of the data, from number `first` on. Making one reads them once."""
+    """Adjacent columns of the data, of which the first has the position `first`.
+
+    The constructor makes one pass over the data, to find its `extent`.
+    """
 
     def __init__(self, source: Source, group: Group, progress: Progress, first: int = 0) -> None:
         self._source, self._group, self._progress, self.first = source, group, progress, first
@@ -39,7 +42,7 @@ class Table:
         )
 
     def sums(self, probes: Tensor, wanted: Tensor) -> Tensor:
-        """One pass over the data, which answers the probes of at least the `wanted` columns."""
+        """Make one pass over the data, and return the `sums_over` all its rows."""
         sums = self._reduce(lambda chunk: sums_over(chunk.rows, probes, wanted), torch.add)
         if sums is None:
             raise ValueError("data was empty when it was read again; pass a list or a DataLoader")
@@ -56,6 +59,7 @@ class Table:
         return torch.tensor(values, dtype=torch.float64, device="cpu").expand(self.width)
 
     def refuse(self, columns: Tensor, problem: str) -> None:
+        """Raise a ValueError that names the columns which the mask marks, if there are any."""
         if columns.any():
             raise ValueError(describe(columns, self.extent.names, problem, self.first))
 
@@ -100,7 +104,10 @@ def read_tables(source: Source, group: Group) -> Iterator[list[Table]]:
 
 
 def sums_over(rows: Tensor, probes: Tensor, wanted: Tensor) -> Tensor:
-    """The sums of some rows, for at least the `wanted` columns."""
+    """The sums that the probes ask for (see csrc/fit/probe.h), as `[sums, columns]`.
+
+    `wanted` lists the columns whose fit has not ended. The sums of the others may be left at 0.
+    """
     if len(wanted) * _FEW >= rows.shape[1]:
         return torch.ops.myops._fit_sums.default(rows, probes)
     some = torch.ops.myops._fit_sums.default(rows[:, wanted], probes[:, wanted])

@@ -11,7 +11,7 @@ R = TypeVar("R")
 
 
 def untraced(function: Callable[P, R]) -> Callable[P, R]:
-    """As `torch.compiler.disable`, which would import the compiler along with this package."""
+    """Like `torch.compiler.disable`, but without importing the compiler until it is in use."""
 
     @wraps(function)
     def wrapper(*args: P.args, **kwargs: P.kwargs) -> R:

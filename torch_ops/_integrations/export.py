@@ -15,7 +15,8 @@ def decomposition_table() -> dict[Operator, Callable[..., object]]:
     """Make a table that lowers an exported program to torch's own operators.
 
     The lowered program loads where this package is not installed, and can still be trained. Its
-    transforms are within 1e-5 relative of the kernels in float32.
+    transforms are within 1e-5 relative of the kernels in float32. A program that calls
+    `fit_windows` cannot be lowered, and `run_decompositions` raises a RuntimeError for it.
 
     Returns:
         A new table for `ExportedProgram.run_decompositions`. It holds torch's default

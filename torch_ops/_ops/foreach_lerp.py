@@ -86,7 +86,7 @@ def foreach_lerp_(
 
 
 def _listed(items: Iterable[_Item]) -> list[_Item]:
-    """A proxy of torch.fx stands for the whole list, and cannot be iterated."""
+    """The items as a list. A torch.fx proxy cannot be iterated, so it is returned as it is."""
     return cast("list[_Item]", items) if symbolic.has_proxy(items) else list(items)
 
 

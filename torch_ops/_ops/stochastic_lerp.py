@@ -79,7 +79,8 @@ def definition(self: Tensor, end: Tensor, weight: Tensor, seed: Tensor, stream: 
     if self.dtype == torch.bfloat16:
         rounded = _truncate_at_random(size, random, dropped=16)
     else:
-        # Subnormal numbers are lifted among the least normal ones, which have the same spacing.
+        # Adding the least normal float16 moves a subnormal into the normal range, where the spacing
+        # is the same. It is rounded there, and moved back.
         least_normal = torch.finfo(torch.float16).tiny
         lift = (size < least_normal).float() * least_normal
         rounded = _truncate_at_random(size + lift, random, dropped=13) - lift

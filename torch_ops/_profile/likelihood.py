@@ -20,7 +20,7 @@ class Likelihood:
         self.values, self.transform, self._model = values, transform, model
 
     def log_likelihood(self, lambda1: float) -> float:
-        """With the constant that SciPy uses."""
+        """The log-likelihood, with the constant term that SciPy uses."""
         return self.score(lambda1) - len(self.values) * self.transform.log_factor
 
     def score(self, lambda1: float) -> float:
@@ -36,7 +36,7 @@ class Likelihood:
         return residuals / (root_mean_square(residuals) or 1.0)
 
     def skewness(self, lambda1: float) -> float:
-        """That of the residuals at this lambda. A lambda of 1 leaves the column as it was."""
+        """The skewness of the residuals. A lambda of 1 leaves the column's shape as it was."""
         return float(self.standard_residuals(lambda1).pow(3).mean())
 
     def unexplained(self, lambda1: float) -> float:

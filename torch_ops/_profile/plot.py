@@ -19,7 +19,8 @@ _WIDTH, _ROW_HEIGHT, _TITLE_HEIGHT = 11.0, 2.8, 0.5  # in inches
 _NAME_WIDTH = 36
 _CURVE_POINTS = 101
 _MOST_BINS = 40
-# Beside a bar with this share of the rows, and this many, a linear axis would hide the tails.
+# The axis is logarithmic if one bar holds more than this share of the rows, and more than this
+# many. A linear axis would then hide the tails.
 _CROWDED_SHARE, _TALL_BAR = 0.5, 100
 
 

@@ -28,7 +28,8 @@ class LambdaProfile:
     transform. All the tensors are float64, on the CPU.
 
     Attributes:
-        lambda1: `[features]`, the lambda of greatest likelihood, with no limit applied.
+        lambda1: `[features]`, the lambda of greatest likelihood. Unlike that of `fit_box_cox`, it
+            is never made milder to prevent overflow.
         interval: `[features, 2]`, the ends of its confidence interval.
         skewness: `[features, 2]`, before and after the transform. With a design it is that of the
             residuals.

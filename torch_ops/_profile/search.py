@@ -6,7 +6,7 @@ from statistics import NormalDist
 
 from .likelihood import Likelihood
 
-# These are multiples of a transform's unit.
+# The scan's distances from the origin, and the step of a difference, are in `Transform.unit`s.
 _SCAN = [math.sinh(step / 4) for step in range(-12, 13)]
 _DIFFERENCE_STEP = 1e-5  # It balances the rounding error of a central difference with its bias.
 

@@ -66,7 +66,7 @@ class BoxCox(Transform):
 
 
 class NegativeYeoJohnson(Transform):
-    """Yeo-Johnson of a column with no positive value, which is Box-Cox in a mirror."""
+    """Yeo-Johnson of a column with no positive value: `-box_cox(-x, 2 - lambda1, 1)`."""
 
     def __init__(self, x: Tensor) -> None:
         self._mirrored = BoxCox(-x, 1.0)
@@ -80,7 +80,7 @@ class NegativeYeoJohnson(Transform):
 
 
 class SignedYeoJohnson(Transform):
-    """Yeo-Johnson of a column with both signs. It cannot be narrow, but it can overflow."""
+    """Yeo-Johnson of a column with both signs. It spans 0, so only overflow needs care."""
 
     def __init__(self, x: Tensor) -> None:
         self._signs, self._logs = x.sign(), x.abs().log1p()
@@ -108,7 +108,7 @@ def yeo_johnson_of(x: Tensor) -> Transform:
 
 
 def root_mean_square(values: Tensor) -> float:
-    """It is right even where the squares would overflow or underflow."""
+    """The root mean square, scaled so that the squares neither overflow nor underflow."""
     largest = float(values.abs().max())
     return largest * math.sqrt((values / largest).square().mean()) if largest else 0.0
 

@@ -1,4 +1,4 @@
-"""Accurate building blocks for the portable definitions.
+"""Accurate building blocks for the operators' definitions in torch operations.
 
 They need no float64, which MPS lacks, and no expm1 or log1p, which ONNX turns into forms that
 cancel. They stay right where a compiler contracts a product and a sum into one operation.

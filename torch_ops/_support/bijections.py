@@ -22,7 +22,7 @@ class Increasing(Transform):
 
     @property
     def inv(self) -> Transform:
-        """The inverse transform."""
+        """The inverse transform, which maps the normal side back to the data's units."""
         return _Inverse(self)
 
     def with_cache(self: _Self, cache_size: int = 1) -> _Self:
@@ -95,7 +95,7 @@ class _OntoRange(Increasing):
         self._end = low.where(low.isfinite(), high).where(self._side != 0, 0)
 
     def _end_beside(self, value: Tensor) -> Tensor:
-        """The end in the value's dtype. A number is held in float64, which must not spread."""
+        """The end in the value's dtype, so that a float64 end does not promote the result."""
         return self._end.to(value.dtype) if value.is_floating_point() else self._end
 
     def _call(self, x: Tensor) -> Tensor:

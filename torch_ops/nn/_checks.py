@@ -12,7 +12,11 @@ _FLOATS = frozenset((torch.float16, torch.bfloat16, torch.float32, torch.float64
 
 
 def is_unfitted(layer: StatefulLayer) -> bool:
-    """An average of a model, or a broadcast from another rank, fills the state without `fit`."""
+    """Whether the state still has its initial values.
+
+    A flag would not do, because averaging a model or broadcasting it from another rank fills the
+    state without calling `fit`.
+    """
     is_unscaled = (layer.std == 1) & (layer.mean == 0) & (layer.scale == 1)
     return bool((is_unscaled & (layer.low == layer.high)).all())
 

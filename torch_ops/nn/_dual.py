@@ -14,7 +14,7 @@ Operand: TypeAlias = "Tensor | Dual | float"
 
 
 class Dual:
-    """It has the few methods of a tensor that the layer's definition uses."""
+    """A value and its derivative, `rate`, with the tensor methods that the definition uses."""
 
     def __init__(self, value: Tensor, rate: Tensor) -> None:
         self.value, self.rate, self.dtype = value, rate, value.dtype

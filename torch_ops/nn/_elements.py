@@ -61,11 +61,12 @@ class Curves:
         self._last = last_input(state, greatest)
         self._below, self._above = self._tail(below, BELOW), self._tail(above, ABOVE)
         self._height = torch.where(has_tails, height, 0.0).to(dtype)
-        # No width is less than this, which `output` needs.
+        # The unit is at most 1 and at most either tail's width, as `_tail_log` needs.
         quarter = (state.high - state.low) * 0.25
         self._unit = torch.where(has_tails, quarter.clamp(max=1.0), 1.0)
 
     def output(self, d: Number, middle_at: MiddleFormula) -> Number:
+        """The output for the input d = x - offset."""
         d = within(d, self._greatest)
         knots = [self._narrowed(tail.knot) for tail in (self._below, self._above)]
         inside = at_most(at_least(d, knots[0]), knots[1])
@@ -92,7 +93,11 @@ class Curves:
         return where(is_above, knots[1] + excess, where(is_below, knots[0] - excess, d))
 
     def _tail_log(self, excess: Number, tail: Tail) -> Number:
-        """log(1 + excess / width) + log(unit). With that factor the quotient cannot overflow."""
+        """log(1 + max(excess, 0) / width) + log(unit), where the excess is the way past the knot.
+
+        Since unit <= width, the product excess * (unit / width) cannot overflow. The term log(unit)
+        cancels when `output` subtracts one tail from the other.
+        """
         slope = self._narrowed(self._unit / tail.width)
         return (positive_part(excess) * slope + self._unit.to(self._dtype)).log()
 
@@ -105,6 +110,7 @@ class Curves:
         )
 
     def _narrowed(self, constant: Number) -> Number:
+        """The constant in the dtype of the elements, clamped so that it stays finite."""
         return within(constant, self._greatest).to(self._dtype)
 
     def _narrowed_middle(self, middle: Middle) -> Middle:

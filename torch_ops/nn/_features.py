@@ -50,7 +50,7 @@ def selected(scaler: Scaler, index: Index) -> Scaler:
 
 
 def followed_by(scaler: Scaler, dimensions: int) -> Scaler:
-    """The state with so many dimensions of size 1 after that of the features."""
+    """The state with shape `[features, 1, ..., 1]`, where `dimensions` counts the 1s."""
     if dimensions == 0:
         return scaler
     return scaler._map(lambda tensor: tensor.view(-1, *[1] * dimensions))
@@ -72,7 +72,7 @@ def lined_up(scaler: Scaler, x: Tensor, dim: int) -> Scaler:
 
 
 def is_distributed(tensor: object) -> bool:
-    """Whether it is a DTensor. None can exist until its slow module has been imported."""
+    """Whether it is a DTensor. This avoids the slow import, before which no DTensor can exist."""
     module = sys.modules.get("torch.distributed.tensor")
     return module is not None and isinstance(tensor, module.DTensor)
 

@@ -1,4 +1,4 @@
-"""From data to a scaler."""
+"""Fits the columns of a table, and turns the results into a `Scaler`."""
 
 import numpy as np
 import torch
@@ -15,7 +15,7 @@ _ROWS_CHECKED = 256
 
 
 def unfitted_entries(kind: Kind) -> dict[str, float]:
-    """The state in which a layer is the bare operator with a lambda of 1."""
+    """The state in which a layer computes `box_cox(x, 1)` or `yeo_johnson(x, 1)`."""
     is_box_cox = kind is Kind.BOX_COX
     return {
         "lambda1": 1,
@@ -66,7 +66,7 @@ def scaler_of(table: Table, request: Request, results: Results, tails: bool) -> 
 def fit_as_layer(
     table: Table, kind: Kind, bounds: Bounds, *, standardize: bool, tails: bool, dtype: torch.dtype
 ) -> Scaler:
-    """The state that a layer of `dtype` takes from the table, but for its damping."""
+    """Fit the table as a layer of `dtype` does. The damping is left at 1."""
     request = Request(
         kind=kind,
         limit=Limit.KEEP_AMOUNTS,
@@ -95,7 +95,8 @@ def warn_if_values_merge(table: Table, scaler: Scaler) -> None:
     y = scaler.transform(x, dtype=scaler.offset.dtype)
     steps = x.diff(dim=0) > 1e-9 * x[1:].abs()  # Smaller steps are rounding noise in the data.
     lost = (steps & (y[1:] == y[:-1])).sum(0)
-    # A column that varies only by rounding is meant to merge. Its fitted range is a made-up one.
+    # A column that varies only by rounding is meant to merge. The fit gives it a range far wider
+    # than that of its data, which is how it is recognized here.
     is_constant = scaler.high - scaler.low > 2 * (table.extent.high - table.extent.low)
     table.warn(
         (lost >= 3) & (10 * lost >= steps.sum(0)) & ~is_constant,

@@ -1,4 +1,4 @@
-"""A scaler at the end of a probabilistic forecast: its mean, and the scaler as a bijection."""
+"""A scaler in a probabilistic forecast: the mean in raw units, and the scaler as a `Transform`."""
 
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
@@ -19,8 +19,9 @@ if TYPE_CHECKING:
     from ._layers import PowerLayer
     from ._scaler import Scaler
 
-# The integral runs over this many standard deviations on either side. An exponential tail moves its
-# bulk outwards, but one that reached further would overflow float32.
+# The integral runs over this many standard deviations on either side. It is wide because an
+# exponential inverse moves the integrand's peak outwards. One that moved it further than this would
+# overflow float32.
 _REACH = 16.0
 _INTERVALS, _ROUNDS = 256, 3
 _ELEMENTS_AT_ONCE = 1 << 10
@@ -67,7 +68,7 @@ def _choose_edges(increasing: Callable[[Tensor], Tensor], like: Tensor) -> Tenso
 
 
 def _mean_of_rows(scaler: "Scaler", loc: Tensor, scale: Tensor) -> Tensor:
-    """All the tensors are columns, with a row for each prediction."""
+    """Integrate each prediction's mean. Every tensor has the shape `[predictions, 1]`."""
 
     def raw_at(z: Tensor) -> Tensor:
         return scaler.inverse(loc + scale * z)
@@ -81,7 +82,7 @@ def _mean_of_rows(scaler: "Scaler", loc: Tensor, scale: Tensor) -> Tensor:
 
 
 def _mean_without_saving(scaler: "Scaler", loc: Tensor, scale: Tensor) -> Tensor:
-    """The integral's temporaries take 160 kB for each row, so the backward computes them again."""
+    """`_mean_of_rows`, recomputed in backward, since its temporaries take 160 kB for each row."""
     tensors = [loc, scale, *scaler._tensors()]
     needs_backward = torch.is_grad_enabled() and any(t.requires_grad for t in tensors)
     # torch.func cannot recompute, and an exported or traced graph does not say what to save.
@@ -161,6 +162,8 @@ class _Bijection(Increasing):
 
 
 class ScalerTransform(_Bijection):
+    """The `Transform` that `Scaler.as_transform` returns."""
+
     def __init__(self, scaler: "Scaler", cache_size: int = 0) -> None:
         super().__init__(cache_size=cache_size)
         self.scaler = scaler
@@ -173,7 +176,7 @@ class ScalerTransform(_Bijection):
 
 
 class LayerTransform(_Bijection):
-    """It reads the layer at each call, so it follows training, fitting and loading."""
+    """A layer's `Transform`. It reads the layer at each call, so it follows training and loads."""
 
     index: "Index" = None  # A transform that was pickled without an index has this one.
 

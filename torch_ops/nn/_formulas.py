@@ -14,7 +14,7 @@ from torch import Tensor
 from .._support.arithmetic import series
 from ._dual import Number, at_most, value_of, where, within
 
-# The radii within which the series serve.
+# A series replaces exp(z) - 1 for |z| below the first, and log(1 + w) for |w| below the second.
 _EXP_RADIUS, _LOG_RADIUS = 0.25, 0.05
 
 
@@ -45,7 +45,7 @@ def box_cox(s: Number, power: Number, shift: Tensor | float) -> Number:
     u = log_of_sum(s, shift)
     z = u * power
     near = u * _expm1_over_z(within(z, _EXP_RADIUS))
-    # Wherever the far branch is taken, the power is greater than this.
+    # The far branch is taken only for |power| > 1e-6, so replacing a smaller one changes nothing.
     divisor = where(value_of(power).abs() < 1e-6, 1.0, power)
     far = (at_most(z, greatest_exponent(z)).exp() - 1) / divisor
     return where(value_of(z).abs() < _EXP_RADIUS, near, far)

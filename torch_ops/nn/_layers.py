@@ -103,8 +103,10 @@ class PowerLayer(StatefulLayer):
         Raises:
             TypeError: If the data, or one of its columns, is not numeric.
             ValueError: If the data is empty, could be read in two ways or has another number of
-                features, or if a column is all NaN or holds an infinity.
-            RuntimeError: If the layer is on the meta device, parametrized, pruned or sharded.
+                features, if a column is all NaN or holds an infinity, if the data changes between
+                passes, or if `bounds` or `key` is invalid.
+            RuntimeError: If the layer is on the meta device, parametrized, pruned or sharded, or if
+                its buffers have been cast to 16 bits.
 
         Example:
             >>> import torch, torch_ops
@@ -152,7 +154,7 @@ class PowerLayer(StatefulLayer):
         Args:
             x: A tensor or NumPy array with the features along `dim`, or a frame. If the layer has
                 `feature_names`, they pick a frame's columns, and other columns are ignored.
-            index: The numbers of the fitted features that `x` holds, if it does not hold all.
+            index: The positions of the fitted features that `x` holds, if it does not hold all.
 
         Returns:
             A tensor of the same shape. If the layer was given a 16-bit dtype, the result has that.
@@ -160,6 +162,7 @@ class PowerLayer(StatefulLayer):
 
         Raises:
             RuntimeError: If `x` has another number of features.
+            TypeError: If `x` is not a tensor, an array or a frame, or a column is not numeric.
             ValueError: If a frame lacks one of `feature_names`.
 
         Example:
@@ -184,14 +187,16 @@ class PowerLayer(StatefulLayer):
         With tails the result is finite, and is cut at 0 for a feature that had no negative value.
 
         Args:
-            y: Standardized values, with the features along `dim`.
-            index: The numbers of the fitted features that `y` holds, if it does not hold all.
+            y: Standardized values: a tensor or array with the features along `dim`, or a frame.
+            index: The positions of the fitted features that `y` holds, if it does not hold all.
 
         Returns:
             A tensor of the same shape, in float32 or wider.
 
         Raises:
             RuntimeError: If `y` has another number of features.
+            TypeError: If `y` is not a tensor, an array or a frame, or a column is not numeric.
+            ValueError: If a frame lacks one of `feature_names`.
 
         Example:
             >>> import torch, torch_ops
@@ -210,7 +215,7 @@ class PowerLayer(StatefulLayer):
         Args:
             loc: The predicted means of the outputs, with the features along `dim`.
             scale: Their predicted standard deviations, which broadcast with `loc`.
-            index: The numbers of the fitted features that `loc` holds, if it does not hold all.
+            index: The positions of the fitted features that `loc` holds, if it does not hold all.
 
         Returns:
             A tensor of the broadcast shape, in float32 or wider, that is within 1% of the integral.
@@ -233,7 +238,7 @@ class PowerLayer(StatefulLayer):
         """The layer as a bijection from raw to standardized values, for `torch.distributions`.
 
         Args:
-            index: The numbers of the fitted features that the values hold, if they do not hold all.
+            index: The positions of the fitted features that the values hold, if not all of them.
 
         Returns:
             A `Transform` that follows `lambda1` as that trains. Its inverse is not cut at 0, so
@@ -250,7 +255,16 @@ class PowerLayer(StatefulLayer):
         return LayerTransform(self, index)
 
     def extra_repr(self) -> str:
-        """The arguments, and the lambdas once the layer has been fitted."""
+        """Describe the layer for `repr`.
+
+        Returns:
+            The layer's arguments, and its lambdas once it has been fitted.
+
+        Example:
+            >>> import torch_ops
+            >>> torch_ops.nn.BoxCox(2).extra_repr()
+            '2, learnable=True, standardize=True'
+        """
         parts = [str(self.num_features), f"learnable={self.lambda1.requires_grad}"]
         parts.append(f"standardize={self.standardize}")
         for name, default in (("tails", True), ("dim", -1), ("nan", None), ("output_dtype", None)):
@@ -274,7 +288,7 @@ class PowerLayer(StatefulLayer):
         raise RuntimeError(f"{self._get_name()} cannot be fitted, because {problem}")
 
     def _is_plain_call(self, x: Input) -> TypeGuard[Tensor]:
-        """Whether the general path has nothing to do. For one row it would double the time."""
+        """Whether `forward` may skip its checks and reshaping, which double the time of one row."""
         return (
             type(x) is Tensor
             and not is_dynamo_compiling()
@@ -342,22 +356,23 @@ class BoxCox(PowerLayer):
         feature_names: The columns to pick from a frame, in this order. By default, `fit` takes the
             names of the frame that it is given.
         learnable: Whether `lambda1` trains. Give it no weight decay.
-        standardize: Whether the output has mean 0 and standard deviation 1. If not, it is the bare
-            operator's.
+        standardize: Whether the output has mean 0 and standard deviation 1. If not, it is that of
+            `box_cox`.
         tails: Whether a standardized curve turns logarithmic beyond the fitted data. That keeps the
             output and the inverse finite and moderate.
-        dim: Where the features lie, in `fit` too.
+        dim: The dimension along which the features lie, in the input and in the data of `fit`.
         nan: The output for a missing value. By default that stays NaN.
         device: The device of the state.
         dtype: The dtype of the state, if it is float32 or float64. A 16-bit dtype, here or in a
             later cast, applies to the output alone.
 
     Attributes:
-        lambda1: The parameter, of shape `[num_features]`.
+        lambda1: Each feature's exponent, a parameter of shape `[num_features]`.
         feature_names: A list of names, or None.
 
     Raises:
         ValueError: If `num_features` is not positive, or `feature_names` does not match it.
+        TypeError: If `dtype` is not floating.
 
     Example:
         >>> import torch, torch_ops
@@ -381,22 +396,23 @@ class YeoJohnson(PowerLayer):
         feature_names: The columns to pick from a frame, in this order. By default, `fit` takes the
             names of the frame that it is given.
         learnable: Whether `lambda1` trains. Give it no weight decay.
-        standardize: Whether the output has mean 0 and standard deviation 1. If not, it is the bare
-            operator's.
+        standardize: Whether the output has mean 0 and standard deviation 1. If not, it is that of
+            `yeo_johnson`.
         tails: Whether a standardized curve turns logarithmic beyond the fitted data. That keeps the
             output and the inverse finite and moderate.
-        dim: Where the features lie, in `fit` too.
+        dim: The dimension along which the features lie, in the input and in the data of `fit`.
         nan: The output for a missing value. By default that stays NaN.
         device: The device of the state.
         dtype: The dtype of the state, if it is float32 or float64. A 16-bit dtype, here or in a
             later cast, applies to the output alone.
 
     Attributes:
-        lambda1: The parameter, of shape `[num_features]`.
+        lambda1: Each feature's exponent, a parameter of shape `[num_features]`.
         feature_names: A list of names, or None.
 
     Raises:
         ValueError: If `num_features` is not positive, or `feature_names` does not match it.
+        TypeError: If `dtype` is not floating.
 
     Example:
         >>> import torch, torch_ops

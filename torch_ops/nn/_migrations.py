@@ -99,7 +99,8 @@ def _kind_of_version_2(entries: dict[str, Tensor]) -> Kind | None:
     offset, scale, lambda2, floor = (
         entries[name].cpu().double() for name in ("offset", "scale", "lambda2", "floor")
     )
-    # Yeo-Johnson's floor lay one epsilon above -|lambda2|, and Box-Cox's at least 2^-20.
+    # In version 2, the floor's relative distance from -|lambda2| was one epsilon for Yeo-Johnson,
+    # and at least 2^-20 for Box-Cox.
     gap = (floor + lambda2.abs()) / lambda2.abs()
     is_unfitted_yeo_johnson = (lambda2 == 1) & (floor == 0)
     if ((lambda2 < 0) | ((gap > 0) & (gap < 3e-7)) | is_unfitted_yeo_johnson).any():

@@ -97,7 +97,8 @@ def _fake(*arguments: object) -> Tensor:
 def _damped_lambda(call: _Call) -> Tensor:
     """lambda1 in the widest dtype. Autograd multiplies the gradient through it by the damping."""
     lambda1 = call.lambda1.to(_widest_dtype(call))
-    # `floor` passes no gradient. Unlike `detach`, it is still there after lowering.
+    # `frozen` is lambda1 without its gradient, since `floor` passes none. `detach` would not do,
+    # because lowering removes it.
     frozen = (lambda1 * 2.0**60).floor() * 2.0**-60
     return frozen + call.damping.to(lambda1.dtype) * (lambda1 - frozen)
 
@@ -113,7 +114,7 @@ def _evaluate(
     offset = call.offset.to(x.dtype)
     if call.direction == Direction.FORWARD:
         return curves.output(x - offset, middle_at)
-    # With tails the inverse is finite, and not negative for a feature that never was.
+    # With tails the inverse is finite, and not negative if the fitted data had no negative value.
     raw = curves.root(x) + offset
     finite = within(raw, min(greatest, torch.finfo(_result_dtype(call)).max))
     kept = where(call.nonnegative.to(x.dtype) > 0, at_least(finite, 0.0), finite)
@@ -151,7 +152,10 @@ def definition_for_inference(*arguments: object) -> Tensor:
 
 
 def partials(*arguments: object) -> Iterator[Tensor]:
-    """The derivatives by the input and by lambda1. Those of a far knot would overflow float32."""
+    """Yield the derivatives by the input and by lambda1, each from one run on dual numbers.
+
+    They are computed in the widest dtype, because those of a distant knot would overflow float32.
+    """
     call = _Call._make(arguments)
     x, missing = _without_missing(call, _widest_dtype(call))
     lambda1 = _damped_lambda(call)

@@ -1,7 +1,11 @@
 """The first step of a layer: from each feature's state to the pieces of its curve.
 
+A curve has a middle, which is the standardized power transform, and a logarithmic tail on either
+side. A knot is the input at which the middle hands over to a tail. Inputs are given as
+d = x - offset.
+
 This is csrc/math/layer_pieces.h in torch operations, function for function. docs/numerics.md
-explains the rules. Inputs are given as d = x - offset.
+explains the rules.
 """
 
 import math
@@ -14,17 +18,20 @@ from .._support.kind import Kind
 from ._dual import Number, at_least, at_most, value_of, where
 from ._formulas import box_cox, exp_less, greatest_exponent, inv_box_cox, log_of_sum
 
-# A knot stands no further out than where the output is this much more than the span.
+# A knot stands no further out than where |output| reaches span + GREATEST_OUTPUT.
 GREATEST_OUTPUT = 1000.0
 # A tail's logarithm is below 1455 even in float64, so at this height the output fits float16.
 GREATEST_HEIGHT = 32.0
-# This gap keeps Box-Cox's t above 0.57 of its least fitted value, and so clear of the floor.
+# With a gap (see `tail`) of at least this, t at Box-Cox's lower knot is at least 2^(-1 / 1.25) =
+# 0.57 times its least fitted value, and so clear of the floor.
 LEAST_LOWER_GAP = 1.25
 
 BELOW, ABOVE = -1, 1
 
 
 class State(NamedTuple):
+    """The entries of a `Scaler` that shape the curve."""
+
     lambda1: Number
     offset: Tensor
     scale: Tensor
@@ -86,10 +93,11 @@ def box_cox_middle(s: State) -> Middle:
 
 
 def yeo_johnson_middle(s: State) -> Middle:
-    """Yeo-Johnson is measured from an anchor among the data, so that float32 keeps the digits.
+    """Yeo-Johnson, measured from an anchor among the data so that float32 keeps the digits.
 
-    With t0 = 1 + |anchor|, the curve is (yeo_johnson(x) - yeo_johnson(anchor)) / t0^power. On the
-    anchor's side of 0 that is Box-Cox of (1 + |x|) / t0, and the other side continues from there.
+    With t0 = 1 + |anchor|, the curve is (yeo_johnson(x) - yeo_johnson(anchor)) / t0^power. The
+    piece on the anchor's side of 0, `near`, is then Box-Cox of (1 + |x|) / t0. The piece on the
+    other side, `far`, joins it at x = 0. lambda2 has the anchor's sign.
     """
     anchor_is_negative = s.lambda2 < 0
     side = sign_where(anchor_is_negative, s.scale.dtype)
@@ -100,7 +108,8 @@ def yeo_johnson_middle(s: State) -> Middle:
 
     anchor = where(s.offset == 0, s.scale - 1, s.offset.abs())  # its distance from 0
     log_t0 = value_of(log_of_sum(anchor, 1.0))
-    # Unlike the kernel, autograd cannot pass an overflow. This limit lies far beyond every knot.
+    # Autograd would turn an overflow of t0^-power into NaN, so the exponent is limited. That
+    # changes the curve only far beyond the knots.
     limit = 0.7 * greatest_exponent(anchor)
     to_zero = at_most(-power, limit / log_t0.clamp(min=1e-30))
     shrinkage = at_least(to_zero * log_t0, -limit).exp()  # t0^-power
@@ -127,11 +136,13 @@ def last_input(s: State, greatest: float) -> Tensor:
 
 
 def tail(kind: Kind, side: int, s: State, middle: Middle, greatest: float) -> Tail:
-    """With v = log t, the curve's slope is proportional to e^((lambda - 1) v).
+    """Place the tail on one side, with its knot log(2) / gap beyond the data in v = log t.
 
-    The gap is lambda's distance from the lambdas that are harmless on that side, and the knot lies
-    log(2) / gap beyond the data in v. `greatest` is the greatest float in which the elements are
-    computed.
+    The gap is lambda's distance from the lambdas that need no tail. A power from 0 to 1 needs none,
+    since it neither levels off nor grows faster than a line. That is a lambda in [0, 1] above, and
+    in [1, 2] below for Yeo-Johnson. Box-Cox always has a lower knot, because t must stay positive.
+
+    `greatest` is the greatest float of the dtype in which the elements are computed.
     """
     extent = s.high - s.low
     end, far_end = (s.high, s.low) if side == ABOVE else (s.low, s.high)

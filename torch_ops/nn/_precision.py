@@ -55,7 +55,7 @@ def coarse_columns(scaler: Scaler, input_dtype: torch.dtype) -> Tensor:
     """A mask of the features that rounding the input, or a 16-bit `lambda1`, visibly disturbs."""
     wide = _in_float64(scaler)
     x = _typical_inputs(wide)
-    # By now lambda1 has been rounded, so this tries an error of the usual size.
+    # lambda1 has been rounded already and its error is unknown, so a typical error is tried.
     usual_error = torch.finfo(scaler.lambda1.dtype).eps / 4
     rounded = wide._replace(lambda1=wide.lambda1 * (1 + usual_error))
     error = rounded.transform(x.to(input_dtype).double()) - wide.transform(x)

@@ -19,8 +19,8 @@ class Scaler(NamedTuple):
     """A fitted power transform of some features or windows, as `fit_windows` returns it.
 
     All its tensors have one shape, which broadcasts against the data. Within the fitted range,
-    Box-Cox computes `(box_cox((x - offset) / scale, lambda1, lambda2) - mean) / std`. The manual's
-    page on numerics gives the whole curve of both kinds.
+    Box-Cox computes `(box_cox((x - offset) / scale, lambda1, lambda2) - mean) / std`. The whole
+    curve of both kinds is in docs/numerics.md.
 
     Attributes:
         lambda1: The exponent.
@@ -32,12 +32,13 @@ class Scaler(NamedTuple):
         std: Its standard deviation.
         low: The least fitted value, less the offset.
         high: The greatest fitted value, less the offset.
-        span: The range of the fitted outputs.
+        span: The greatest fitted output less the least, which sets the height of the tails.
         has_tails: 1 where the curve turns logarithmic beyond the data, and otherwise 0.
         nonnegative: 1 where the data had no negative value, so that `inverse` gives none.
-        damping: The factor on the gradient of `lambda1`.
+        damping: A factor of at most 1 on the gradient of `lambda1`, which keeps training stable.
         kind: Box-Cox or Yeo-Johnson.
-        standardize: If false, the output has all the digits of the bare operator.
+        standardize: Whether the output is standardized. If not, it is that of `box_cox` or
+            `yeo_johnson`, to the last bit.
 
     Example:
         >>> import torch, torch_ops
@@ -92,7 +93,7 @@ class Scaler(NamedTuple):
     def inverse(self, y: Tensor) -> Tensor:
         """Turn outputs, or predictions of them, back into raw values.
 
-        The result is never negative where the fitted data was not.
+        With tails the result is finite, and is cut at 0 where the fitted data had no negatives.
 
         Args:
             y: Standardized values, of any shape to which the scaler's tensors broadcast.
@@ -116,7 +117,7 @@ class Scaler(NamedTuple):
         """The mean in raw units of a normal prediction. `inverse(loc)` is only its median.
 
         Args:
-            loc: The predicted means of the outputs.
+            loc: The predicted means of the outputs, of any shape that broadcasts with the scaler.
             scale: Their predicted standard deviations, which broadcast with `loc`.
 
         Returns:

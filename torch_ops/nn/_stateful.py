@@ -29,7 +29,7 @@ def holds_values(tensor: Tensor) -> bool:
 
 
 class StatefulLayer(torch.nn.Module):
-    """Its parameter and buffers are the tensors of a `Scaler`, with a version and a kind.
+    """A module whose parameter and buffers are a `Scaler`'s tensors, a version and a kind.
 
     They describe raw data, such as prices and years, so they are always float32 or wider. A 16-bit
     dtype that the module is given becomes `output_dtype` instead.
@@ -83,7 +83,7 @@ class StatefulLayer(torch.nn.Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
-        """Return to the unfitted state, in which the layer is the bare operator at lambda 1.
+        """Return to the unfitted state, which is `box_cox(x, 1)` or `yeo_johnson(x, 1)`.
 
         Example:
             >>> import torch, torch_ops

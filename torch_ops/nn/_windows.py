@@ -32,7 +32,10 @@ def fit_windows(
 ) -> Scaler:
     """Fit a power transform to each window of a batch, inside a model's `forward`.
 
-    Each window gets the fit of a layer, with its tails. An empty or constant window is no error.
+    A window is one series of samples along `dim`, such as the history that a forecast is made from.
+    Each is fitted as `nn.YeoJohnson` or `nn.BoxCox` fits a feature, with logarithmic tails beyond
+    the data. An empty or constant window is no error.
+
     No gradient flows through the fit, but one does through the scaler's methods. It works under
     `torch.compile`, `torch.export` and `vmap`. It runs on the CPU, and copies from other devices.
 
@@ -50,6 +53,7 @@ def fit_windows(
     Raises:
         ValueError: If `method` or `bounds` is invalid, or a window holds an infinity.
         IndexError: If `x` has no dimension `dim`.
+        RuntimeError: If `x` is complex.
 
     Example:
         >>> import torch, torch_ops
