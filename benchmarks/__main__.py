@@ -57,7 +57,6 @@ def measure(case: Case, budget: float) -> dict[str, Any]:
         "case": case.name,
         "targets": case.targets,
         "contenders": contenders,
-        "baselines": [*contest.baselines, LIMIT],
         "megabytes": megabytes,
     }
 

@@ -9,6 +9,21 @@ from .harness import OURS
 
 Result = dict[str, Any]
 
+# The cases in the chart, and their labels there.
+HEADLINES = {
+    "box_cox [4096, 256]": "box_cox",
+    "box_cox with backward": "box_cox with backward",
+    "yeo_johnson [4096, 256]": "yeo_johnson",
+    "BoxCox [4096, 256]": "BoxCox layer",
+    "BoxCox with backward": "BoxCox layer with backward",
+    "YeoJohnson [4096, 256]": "YeoJohnson layer",
+    "YeoJohnson with backward": "YeoJohnson layer with backward",
+    "lerp [4096, 256]": "lerp",
+    "select random mask": "select, a mask for each element",
+    "select row mask": "select, a mask for each row",
+    "broadcast_to [13] to [65536, 13]": "broadcast_to",
+}
+
 
 def duration(seconds: float) -> str:
     scale, unit = next(
@@ -20,14 +35,6 @@ def duration(seconds: float) -> str:
 def speedups(result: Result) -> dict[str, float]:
     times = {name: entry["seconds"] for name, entry in result["contenders"].items()}
     return {name: time / times[OURS] for name, time in times.items() if name != OURS}
-
-
-def peers(result: Result) -> dict[str, float]:
-    return {name: r for name, r in speedups(result).items() if name not in result["baselines"]}
-
-
-def fastest_peer(result: Result) -> tuple[str, float]:
-    return min(peers(result).items(), key=lambda item: item[1])
 
 
 def text(result: Result) -> str:
@@ -45,36 +52,31 @@ def text(result: Result) -> str:
 
 
 def table(results: list[Result]) -> str:
-    rows = [["Case", "Ours", "Eager", "Inductor", "Fastest peer", "Beside"], ["---"] * 6]
+    rows = [["Case", "Our time", "Speed-up over each contender"], ["---"] * 3]
     for result in results:
-        ratios = speedups(result)
-        row = [result["case"], duration(result["contenders"][OURS]["seconds"])]
-        row += [f"{ratios[n]:.2f}x" if n in ratios else "" for n in ("eager", "Inductor")]
-        mark = "" if {"JAX", "ONNX Runtime"} <= set(ratios) else " †"
-        row += ["{1:.2f}x {0}".format(*fastest_peer(result)) + mark if peers(result) else ""]
-        rows.append(
-            [*row, ", ".join(f"{ratios[n]:.2f}x {n}" for n in result["baselines"] if n in ratios)]
-        )
-    text = "".join(f"| {' | '.join(row)} |\n" for row in rows)
-    return f"{text}\n† JAX and ONNX Runtime sit out, so a faster peer may exist.\n"
+        ratios = ", ".join(f"{ratio:.2f}x {name}" for name, ratio in speedups(result).items())
+        rows.append([result["case"], duration(result["contenders"][OURS]["seconds"]), ratios])
+    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
 
 def chart(results: Result, path: Path) -> None:
-    """The cases that have a peer and a target."""
-    cases = [case for case in results["cases"] if case["targets"] and peers(case)]
-    if not cases:
+    """The headline cases, each beside the fastest way to do the same in torch."""
+    cases = {case["case"]: case for case in results["cases"]}
+    bars = {
+        label: min(speedups(cases[name])[peer] for peer in ("eager", "Inductor"))
+        for name, label in HEADLINES.items()
+        if name in cases
+    }
+    if not bars:
         return
-    figure = Figure((9, 1.2 + 0.27 * len(cases)), layout="constrained")
+    figure = Figure((8, 1.3 + 0.32 * len(bars)), layout="constrained")
     axes = figure.subplots()
-    names, best = [case["case"] for case in cases], [fastest_peer(case) for case in cases]
-    colors = ["#2b6cb0" if ratio >= 1 else "#c05621" for _, ratio in best]
-    bars = axes.barh(names, [ratio - 1 for _, ratio in best], left=1, color=colors)
-    for bar, (peer, ratio) in zip(bars, best, strict=True):
-        place = max(ratio, 1) * 1.05, bar.get_center()[1]
-        axes.text(*place, f"{ratio:.{1 + (ratio < 2)}f}x {peer}", va="center", fontsize=9)
+    drawn = axes.barh(list(bars), list(bars.values()), color="#2b6cb0")
+    axes.bar_label(drawn, [f"{ratio:.1f}x" for ratio in bars.values()], padding=3)
     axes.axvline(1, color="black", linewidth=0.8)
-    axes.set(xscale="log", xlim=(0.4, 6 * max(ratio for _, ratio in best)), ylim=(len(cases), -1))
+    axes.invert_yaxis()
+    axes.set_xlabel("Speed-up over the faster of eager and compiled torch")
     axes.xaxis.set_major_formatter("{x:g}x")
     axes.spines[["top", "right"]].set_visible(False)
-    figure.suptitle(f"Speed-up over the fastest peer\n{results['machine']}", fontsize=10)
+    axes.set_title(f"float32, one thread, {results['machine']}", fontsize=10)
     figure.savefig(path, dpi=110)

@@ -205,6 +205,7 @@ void ColumnFit::settle_on(double lambda) {
   lambda = facts_.bounds.clamp(lambda);
   if (options_.standardize) {
     if (options_.limit != Limit::None && !result_.is_constant) {
+      // Only outputs that nearly all lie at the two ends come this close to a bimodality of 1.
       const bool is_flag_like = options_.limit == Limit::KeepAmounts && bimodality_ > 0.98;
       lambda =
           StandardizedLimit(logs_, is_two_sided(), facts_.precision, is_flag_like).apply(lambda);

@@ -94,10 +94,11 @@ class BareLimit {
         is_two_valued_(is_two_valued) {}
 
   bool loses_data(double lambda) const {
-    // Values count as merged if t^lambda is less than this many epsilons.
-    constexpr double kLeastLevels = 64;
+    // Values count as merged if t^lambda is less than this many epsilons. Data of 16 bits is coarse
+    // itself, so it needs only a few.
+    const double least_levels = std::min(64.0, 0.25 / std::sqrt(precision_.epsilon));
     return log_of_greatest_output(lambda) > std::log(precision_.greatest) ||
-           exponent(flattest_end(lambda), lambda) < std::log(kLeastLevels * precision_.epsilon);
+           exponent(flattest_end(lambda), lambda) < std::log(least_levels * precision_.epsilon);
   }
 
   // Moves lambda towards `neutral` until the outputs are well below overflow, and the inverse

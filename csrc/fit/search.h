@@ -40,7 +40,7 @@ class Search {
   Search(double start, const Means& first, const Logs& logs, bool is_two_sided, Interval bounds)
       : lambda_(start), logs_(logs), unit_(1 / std::sqrt(first.variance())) {
     // The minimum lies in this bracket. Further out, the column's most extreme value alone makes g
-    // greater than it is at the neutral lambda.
+    // greater than it is at the neutral lambda. docs/numerics.md derives the reach.
     const double neutral = is_two_sided ? 1 : 0;
     double reach = 2 * std::log(first.count) + 10;
     if (is_two_sided) {

@@ -64,6 +64,15 @@ def test_a_lambda_that_merges_values_is_limited(fit):
     assert len(transform(x, fit(x)).unique()) == len(x)
 
 
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
+def test_16_bit_data_is_limited_in_its_own_dtype(dtype):
+    x = (9000 / (4 + torch.randn(500))).to(dtype)  # Its reciprocal is normal.
+    unlimited = fit_box_cox(x.float())
+    with pytest.warns(RuntimeWarning, match="merges values"):
+        limited = fit_box_cox(x)
+    assert len(box_cox(x, unlimited).unique()) < 4 < len(box_cox(x, limited).unique()) / 4
+
+
 def test_data_that_the_default_eps_would_clamp_is_reported():
     with pytest.warns(RuntimeWarning, match="eps=None"):
         fit_box_cox(torch.randn(2000, dtype=torch.float64).exp() * 1e-8)

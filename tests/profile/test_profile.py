@@ -216,7 +216,7 @@ def test_results_are_float64_on_the_cpu_in_any_mode():
         (RESPONSE, {"design": pd.Series(map(str, DOSE), name="id")}, "'id' has another category"),
         (1 + GROUP, {"design": PREDICTORS}, "fitted exactly by the design"),
         ([1, 1.1, 1.2, 1.3, 1e3], {"design": [0, 0, 0, 0, 1]}, "fitted exactly by the design"),
-        (RESPONSE, {"method": "log"}, "method must be"),
+        (RESPONSE, {"method": "log"}, "'method' parameter must be"),
         (RESPONSE, {"level": 95}, "level must be between 0 and 1"),
         (RESPONSE, {"lambda2": [1, 2]}, "one for each of 1 features"),
         (RESPONSE, {"method": "yeo-johnson", "lambda2": 1}, "Yeo-Johnson takes none"),

@@ -79,7 +79,7 @@ def fit_columns(
         bounds.low,
         bounds.high,
         table.for_each_column(_rounding_of),
-        table.for_each_column(lambda own: _rounding_of(request.output_dtype(own))),
+        table.for_each_column(lambda own: torch.finfo(request.output_dtype(own)).eps),
         table.for_each_column(lambda own: torch.finfo(request.output_dtype(own)).max),
     ]
     start = partial(

@@ -189,7 +189,7 @@ def _definition(
 
 
 def _vmap(
-    info: lerp.VmapInfo,
+    info: batching.VmapInfo,
     dims: Sequence[batching.Dim | list[batching.Dim]],
     self: list[Tensor],
     end: list[Tensor],

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -23,12 +23,6 @@ _NUMBERS = (int, float, complex, torch.SymInt, torch.SymFloat)
 
 Weight = Tensor | complex
 _Argument = TypeVar("_Argument", bound=Weight)
-
-
-class VmapInfo(Protocol):
-    """What torch tells a vmap rule about the batch."""
-
-    batch_size: int
 
 
 def lerp(self: Tensor, end: Tensor, weight: Tensor | complex) -> Tensor:
@@ -130,7 +124,7 @@ def batch_argument(
 
 
 def _vmap(
-    info: VmapInfo, dims: Sequence[batching.Dim], self: Tensor, end: Tensor, weight: Weight
+    info: batching.VmapInfo, dims: Sequence[batching.Dim], self: Tensor, end: Tensor, weight: Weight
 ) -> tuple[Tensor, int]:
     like = _fake(*batching.samples((self, end, weight), dims))
     self = batch_argument(self, dims[0], like.dtype, like.ndim)

@@ -8,7 +8,7 @@ from torch import Tensor
 from .._support import batching, checks, numbers, sharding, symbolic
 from .._support.registry import Declined, Record, register
 from .foreach_lerp import update_pairs
-from .lerp import VmapInfo, Weight, batch_argument, definition, result_dtype
+from .lerp import Weight, batch_argument, definition, result_dtype
 from .lerp_update import check_update, unbatched_self
 from .stochastic_lerp import SHORT, draw_seed
 
@@ -68,7 +68,7 @@ def lerp_(
 
 
 def _vmap(
-    info: VmapInfo, dims: Sequence[batching.Dim], self: Tensor, end: Tensor, weight: Weight
+    info: batching.VmapInfo, dims: Sequence[batching.Dim], self: Tensor, end: Tensor, weight: Weight
 ) -> tuple[Tensor, int]:
     samples = batching.samples((self, end, weight), dims)
     rank = check_update(*samples).ndim

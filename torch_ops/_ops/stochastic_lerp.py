@@ -88,7 +88,7 @@ def definition(self: Tensor, end: Tensor, weight: Tensor, seed: Tensor, stream: 
 
 
 def _vmap(
-    info: lerp.VmapInfo, dims: Sequence[batching.Dim], *arguments: Tensor | int
+    info: batching.VmapInfo, dims: Sequence[batching.Dim], *arguments: Tensor | int
 ) -> tuple[Tensor, int]:
     # An element's random bits follow its index within its sample, so each sample needs a call.
     samples = (batching.nth_sample(arguments, dims, i) for i in range(info.batch_size))

@@ -1,7 +1,6 @@
 """Reading and checking the data of a profile, and estimating lambda for each of its columns."""
 
 import math
-from enum import Enum
 from typing import NamedTuple
 
 import torch
@@ -9,6 +8,7 @@ from torch import Tensor
 
 from .._data import Data, Source
 from .._data.frames import frame_columns, is_frame
+from .._support.kind import Kind
 from .design import LinearModel
 from .likelihood import Likelihood
 from .search import find_interval, find_maximum
@@ -18,13 +18,6 @@ from .transforms import BoxCox, Transform, yeo_johnson_of
 _SPARE_ROWS = 2
 # Residuals this small beside the column itself are too close to its rounding errors to search.
 _LEAST_UNEXPLAINED = 1e-9
-
-
-class Method(Enum):
-    """The family of transforms."""
-
-    BOX_COX = "box-cox"
-    YEO_JOHNSON = "yeo-johnson"
 
 
 class ColumnProfile(NamedTuple):
@@ -41,7 +34,7 @@ class ColumnProfile(NamedTuple):
 class Summary(NamedTuple):
     """All that the table and the plot show."""
 
-    method: Method
+    method: Kind
     level: float
     has_design: bool
     columns: list[ColumnProfile]
@@ -49,7 +42,7 @@ class Summary(NamedTuple):
     @property
     def title(self) -> str:
         """The transform and the model."""
-        name = "Box-Cox" if self.method is Method.BOX_COX else "Yeo-Johnson"
+        name = "Box-Cox" if self.method is Kind.BOX_COX else "Yeo-Johnson"
         return f"{name} profile" + (" of a linear model's residuals" if self.has_design else "")
 
     @property
@@ -75,7 +68,7 @@ def read_columns(data: Data) -> tuple[Tensor, list[str]]:
 class Estimator:
     """Estimates lambda for columns that share their predictors, of which there may be none."""
 
-    def __init__(self, method: Method, level: float, predictors: Tensor) -> None:
+    def __init__(self, method: Kind, level: float, predictors: Tensor) -> None:
         self._method, self._level = method, level
         self._complete_rows = ~predictors.isnan().any(1)
         self._predictors = predictors[self._complete_rows]
@@ -104,7 +97,7 @@ class Estimator:
         )
 
     def _transform(self, name: str, values: Tensor, shift: float) -> Transform:
-        if self._method is Method.YEO_JOHNSON:
+        if self._method is Kind.YEO_JOHNSON:
             return yeo_johnson_of(values)
         least = float(values.min())
         if least + shift <= 0:

@@ -11,7 +11,8 @@ from torch import Tensor
 
 from .._data import Data
 from .._support.checks import brief
-from .columns import ColumnProfile, Estimator, Method, Summary, read_columns
+from .._support.kind import Kind
+from .columns import ColumnProfile, Estimator, Summary, read_columns
 from .design import read_design
 from .text import format_table
 
@@ -175,9 +176,8 @@ def profile_lambda(
         >>> low < 0.5 < high < 1  # The square root makes the relation linear.
         True
     """
-    if method not in [known.value for known in Method]:
-        raise ValueError(f'method must be "box-cox" or "yeo-johnson", got {method!r}')
-    if Method(method) is Method.YEO_JOHNSON and lambda2 is not None:
+    kind = Kind.of_method(method)
+    if kind is Kind.YEO_JOHNSON and lambda2 is not None:
         raise ValueError("lambda2 is Box-Cox's shift, and Yeo-Johnson takes none")
     if not 0 < level < 1:
         raise ValueError(f"level must be between 0 and 1, such as 0.95, got {level}")
@@ -185,9 +185,9 @@ def profile_lambda(
     table, names = read_columns(data)
     shifts = _shifts(lambda2, len(names))
     predictors = table[:, :0] if design is None else read_design(design, len(table))
-    estimator = Estimator(Method(method), level, predictors)
+    estimator = Estimator(kind, level, predictors)
     columns = list(map(estimator.profile, names, table.T, shifts))
-    return LambdaProfile(Summary(Method(method), level, design is not None, columns))
+    return LambdaProfile(Summary(kind, level, design is not None, columns))
 
 
 def _shifts(lambda2: Tensor | npt.ArrayLike | None, features: int) -> list[float]:

@@ -30,10 +30,10 @@ def describe(mask: Tensor, names: Sequence[str] | None, problem: str, first: int
 
 def warn_caller(message: str, category: type[Warning] = RuntimeWarning) -> None:
     """Warn at the first frame outside this package and torch."""
-    packages = str(Path(__file__).parents[1]), str(Path(torch.__file__).parent)
+    packages = Path(__file__).parents[1], Path(torch.__file__).parent
     level = 2
     for frame, _ in traceback.walk_stack(sys._getframe(1)):
-        if not frame.f_code.co_filename.startswith(packages):
+        if not any(map(Path(frame.f_code.co_filename).is_relative_to, packages)):
             break
         level += 1
     warnings.warn(message, category, stacklevel=level)

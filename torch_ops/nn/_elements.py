@@ -12,7 +12,6 @@ from ._dual import Number, at_least, at_most, positive_part, value_of, where, wi
 from ._formulas import exp_less, greatest_exponent, log_of_sum
 from ._pieces import ABOVE, BELOW, Middle, Piece, State, Tail, last_input, pieces_of
 
-
 MiddleFormula = Callable[[Middle, Number], Number]
 """`Middle.at` or `middle_for_inference`."""
 

@@ -191,29 +191,6 @@ struct Vec {
     }
   }
 
-  // Elements that lie `step` bytes apart.
-  MYOPS_INLINE static Vec gather(const char* first, int64_t step)
-    requires(N == 1)
-  {
-    if (step == sizeof(T)) {
-      return load_cached(first, 0);
-    }
-    const auto lane = [&](int k) { return *reinterpret_cast<const T*>(first + k * step); };
-    return step == 0 ? Vec(lane(0)) : by_lane(lane);
-  }
-
-  MYOPS_INLINE void scatter(char* first, int64_t step) const
-    requires(N == 1)
-  {
-    if (step == sizeof(T)) {
-      return store_cached(first, 0);
-    }
-#pragma GCC unroll 16
-    for (int k = 0; k < kLanes; ++k) {
-      *reinterpret_cast<T*>(first + k * step) = r[0][k];
-    }
-  }
-
   // Adds to elements [index, index + kSize) of an array of double.
   MYOPS_INLINE void add_to(char* array, int64_t index) const {
     using Wide = Vec<double, N * sizeof(double) / sizeof(T)>;
