@@ -40,8 +40,8 @@ class StandardizedLimit {
 
   double apply(double lambda) const {
     // A greater lambda steepens the upper end, and a lesser one the lower end.
-    lambda = limited(lambda, logs_.above, /*steep_lambda=*/2);
-    return limited(lambda, -logs_.below, /*steep_lambda=*/0);
+    lambda = limited(lambda, logs_.above, /*safe_lambda=*/2);
+    return limited(lambda, -logs_.below, /*safe_lambda=*/0);
   }
 
  private:
@@ -51,7 +51,7 @@ class StandardizedLimit {
   static constexpr double kGreatestError = 0.01;
 
   // Limits lambda for one end, whose logarithm is the mean plus `distance`.
-  double limited(double lambda, double distance, double steep_lambda) const {
+  double limited(double lambda, double distance, double safe_lambda) const {
     // A transform and its inverse round about four times, by half an epsilon each, which leaves an
     // error of 2 epsilon |distance| flatness in the logarithm. That must be small beside 1, since
     // it is the relative error of t, and also beside the distance itself.
@@ -60,7 +60,7 @@ class StandardizedLimit {
     if (flatness(lambda, distance) <= tolerated) {
       return lambda;
     }
-    return bisect(lambda, steep_lambda,
+    return bisect(lambda, safe_lambda,
                   [&](double other) { return flatness(other, distance) <= kSafeFlatness; });
   }
 
@@ -130,7 +130,9 @@ class BareLimit {
   // both ends are flat, so for it this returns the other end.
   double flattest_end(double lambda) const {
     const bool is_lower_flatter = exponent(ends_[0], lambda) < exponent(ends_[1], lambda);
-    return ends_[is_lower_flatter != is_two_valued_ ? 0 : 1];
+    const double flatter = ends_[is_lower_flatter ? 0 : 1],
+                 steeper = ends_[is_lower_flatter ? 1 : 0];
+    return is_two_valued_ ? steeper : flatter;
   }
 
   double ends_[2], spread_;

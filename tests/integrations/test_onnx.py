@@ -1,5 +1,7 @@
 """Exported models in ONNX Runtime."""
 
+import logging
+
 import onnx
 import onnxruntime
 import pytest
@@ -116,6 +118,17 @@ def test_a_density_through_a_layer(kind):
     model, x = Function(log_prob), rows(20) * 2 - 3
     model.layer = kind(5).fit(rows(99))
     assert_close(exported(model, [x])(x), [model(x)], rtol=1e-4, atol=1e-4)
+
+
+def test_a_layer_that_was_cast_exports_quietly(caplog):
+    x = rows(99)
+    layer, logger = torch_ops.nn.YeoJohnson(5).fit(x).half(), logging.getLogger("torch.onnx")
+    logger.addHandler(caplog.handler)
+    try:
+        assert_close(exported(layer, [x])(x), [layer(x)], rtol=2e-3, atol=1e-4)
+    finally:
+        logger.removeHandler(caplog.handler)
+    assert "myops" not in caplog.text
 
 
 def test_the_mean_of_a_prediction():

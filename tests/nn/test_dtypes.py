@@ -117,3 +117,11 @@ def test_a_bfloat16_model_trains_on_raw_data_and_reloads_in_float32(kind):
     file.seek(0)
     reloaded.load_state_dict(torch.load(file))
     assert torch.equal(reloaded[0](x).bfloat16(), model[0](x))
+
+
+def test_a_state_that_was_cast_by_hand_is_widened_and_reported(kind):
+    state = {name: t.bfloat16() for name, t in kind(1).fit(PRICES).state_dict().items()}
+    layer = kind(1)
+    with pytest.warns(UserWarning, match="has rounded the fit"):
+        layer.load_state_dict(state, assign=True)
+    assert_close(layer.state_dict(), {name: t.float() for name, t in state.items()})

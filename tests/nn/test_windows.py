@@ -129,5 +129,8 @@ def test_errors():
         fit_windows(x, 1, bounds=(1, 0))
     with pytest.raises(IndexError, match="dim is 2"):
         fit_windows(x, 2)
-    with pytest.raises(ValueError, match="infinity"):
-        fit_windows(x / 0, 1)
+    with pytest.raises(TypeError, match="got ndarray and int"):
+        fit_windows(x.numpy(), 1)
+    x[1, 3] = math.inf
+    with pytest.raises(ValueError, match=r"x\[1, 3\] is an infinity"):
+        fit_windows(x, 1)

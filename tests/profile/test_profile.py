@@ -238,3 +238,13 @@ def test_predictors_that_cannot_be_encoded():
 def test_bad_lambdas(lambdas):
     with pytest.raises(ValueError, match="finite and 1-D"):
         profile_lambda(RESPONSE).log_likelihood(lambdas)
+
+
+def test_mistakes_with_a_design_are_named():
+    y, other = POSITIVE[:, 0], POSITIVE[:, 1:2].copy()
+    with pytest.raises(ValueError, match="is also one of the predictors"):
+        profile_lambda(y, design=POSITIVE)
+    with pytest.raises(TypeError, match="design holds strings"):
+        profile_lambda(y, design=["area"])
+    other[:7] = np.nan
+    assert "7 incomplete rows left out" in str(profile_lambda(y, design=other))

@@ -28,6 +28,15 @@ def _from_definition(record: Record) -> Callable[..., Any]:
     return translate
 
 
+def _without_annotations(translation: Callable[..., Any]) -> Callable[..., Any]:
+    """The exporter reads annotations as ONNX types, and logs a warning for each that is not one."""
+
+    def translate(*args: Any, **kwargs: Any) -> Any:
+        return translation(*args, **kwargs)
+
+    return translate
+
+
 def _layer_backward(grad: ir.Value, *arguments: Any) -> tuple[ir.Value, ir.Value]:
     """A model for inference calls this operator only for the slope in a distribution's density."""
     *operands, output_mask = map(Value.wrap, arguments)
@@ -79,12 +88,13 @@ TABLE: dict[Callable[..., Any], Callable[..., Any]] = {
     for operator, record in RECORDS.items()
     if len(schema_of(operator).returns) == 1 and not schema_of(operator).is_mutable
 }
-TABLE |= {
+TABLE[LAYER] = _from_definition(replace(RECORDS[LAYER], definition=definition_for_inference))
+_WRITTEN_OUT: dict[Callable[..., Any], Callable[..., Any]] = {
     torch.ops.aten.scalar_tensor.default: _scalar_tensor,
-    LAYER: _from_definition(replace(RECORDS[LAYER], definition=definition_for_inference)),
     LAYER_BACKWARD: _layer_backward,
     FIT_WINDOWS: refuse_to_lower,
     _myops.broadcast_to.default: _broadcast_to,
     _myops.broadcast_to.Tensor: _broadcast_to_tensor,
     _myops.broadcast_args.default: _broadcast_args,
 }
+TABLE |= {operator: _without_annotations(function) for operator, function in _WRITTEN_OUT.items()}

@@ -49,6 +49,8 @@ class Value:
 
     @classmethod
     def wrap(cls, argument: Any) -> Any:
+        if isinstance(argument, ir.DataType):
+            return _TO_TORCH[argument]
         if not isinstance(argument, ir.Value):
             return argument
         ndim = len(argument.shape or ())
@@ -70,7 +72,7 @@ class Value:
 
     abs, exp, log = _unary("Abs"), _unary("Exp"), _unary("Log")
     sqrt, tanh, __neg__ = _unary("Sqrt"), _unary("Tanh"), _unary("Neg")
-    floor, relu, pow = _unary("Floor"), _unary("Relu"), _binary("Pow")
+    ceil, relu, pow = _unary("Ceil"), _unary("Relu"), _binary("Pow")
     __add__, __radd__ = _binary("Add"), _binary("Add", swap=True)
     __sub__, __rsub__ = _binary("Sub"), _binary("Sub", swap=True)
     __mul__, __rmul__ = _binary("Mul"), _binary("Mul", swap=True)

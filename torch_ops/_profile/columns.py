@@ -38,12 +38,16 @@ class Summary(NamedTuple):
     level: float
     has_design: bool
     columns: list[ColumnProfile]
+    dropped_rows: int
+    """The number of rows that lack a predictor."""
 
     @property
     def title(self) -> str:
         """The transform and the model."""
         name = "Box-Cox" if self.method is Kind.BOX_COX else "Yeo-Johnson"
-        return f"{name} profile" + (" of a linear model's residuals" if self.has_design else "")
+        model = " of a linear model's residuals" if self.has_design else ""
+        dropped = f" ({self.dropped_rows} incomplete rows left out)" if self.dropped_rows else ""
+        return f"{name} profile{model}{dropped}"
 
     @property
     def interval_title(self) -> str:
@@ -81,6 +85,8 @@ class Estimator:
         values = column[present]
         model = self._full_model if present.all() else LinearModel(self._predictors[present])
         _check_values(name, values, model)
+        if (self._predictors[present] == values[:, None]).all(0).any():
+            raise _refusal(name, "is also one of the predictors; drop it from the design")
 
         likelihood = Likelihood(values, self._transform(name, values, shift), model)
         lambda1 = find_maximum(likelihood)

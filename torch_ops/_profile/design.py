@@ -34,6 +34,8 @@ def read_design(design: Data, rows: int) -> Tensor:
             f"design is an array of dtype {design.dtype}; pass it as a frame or a series, whose "
             "strings are read as categories"
         )
+    if isinstance(design, list | tuple) and any(isinstance(item, str) for item in design):
+        raise TypeError("design holds strings; pass the predictors themselves, as in frame[names]")
     if is_frame(design):
         blocks = [_encode(column) for column in frame_columns(design)]
         predictors = torch.cat(blocks, 1) if blocks else None

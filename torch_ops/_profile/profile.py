@@ -187,7 +187,8 @@ def profile_lambda(
     predictors = table[:, :0] if design is None else read_design(design, len(table))
     estimator = Estimator(kind, level, predictors)
     columns = list(map(estimator.profile, names, table.T, shifts))
-    return LambdaProfile(Summary(kind, level, design is not None, columns))
+    dropped_rows = int(predictors.isnan().any(1).sum())
+    return LambdaProfile(Summary(kind, level, design is not None, columns, dropped_rows))
 
 
 def _shifts(lambda2: Tensor | npt.ArrayLike | None, features: int) -> list[float]:

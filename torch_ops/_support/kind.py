@@ -12,6 +12,10 @@ class Kind(IntEnum):
     @classmethod
     def of_method(cls, method: str) -> "Kind":
         """The kind that a `method` argument names, as scikit-learn spells it."""
+        if not isinstance(method, str):
+            raise ValueError(
+                f"The 'method' parameter must be a string, got a {type(method).__name__}"
+            )
         if method == "box-cox":
             return cls.BOX_COX
         if method == "yeo-johnson":

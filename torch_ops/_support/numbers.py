@@ -75,4 +75,6 @@ def as_parameter(value: Parameter, like: Tensor | None = None) -> Tensor:
         # Torch cannot share the memory of an array that is read-only or has negative strides.
         tensor = torch.from_numpy(value.copy())
         return tensor if like is None else tensor.to(like.device)
+    if isinstance(value, list | tuple):
+        raise TypeError("a lambda must be a number, a tensor or a NumPy array, and not a list")
     return as_tensor(value)

@@ -12,6 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from .._support.columns import warn_caller
 from .._support.kind import Kind
 from . import _forecast
 from ._precision import damping_for
@@ -43,6 +44,12 @@ def migrated(stored: dict[str, Tensor], kind: Kind) -> dict[str, Tensor]:
         )
     if version is None or version == VERSION:
         check_kind(whole_number(entries.get("kind")), kind)
+        if "offset" in stored and stored["offset"].itemsize < 4:
+            warn_caller(
+                f"{kind.layer_name}: this state_dict has been cast to {stored['offset'].dtype}, "
+                "which has rounded the fit. Cast the model instead, and save that",
+                UserWarning,
+            )
         return entries
 
     # torch's own moving average can round a version of 2 down, since it was an integer buffer.

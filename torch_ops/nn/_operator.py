@@ -97,9 +97,9 @@ def _fake(*arguments: object) -> Tensor:
 def _damped_lambda(call: _Call) -> Tensor:
     """lambda1 in the widest dtype. Autograd multiplies the gradient through it by the damping."""
     lambda1 = call.lambda1.to(_widest_dtype(call))
-    # `frozen` is lambda1 without its gradient, since `floor` passes none. `detach` would not do,
+    # `frozen` is lambda1 without its gradient, since `ceil` passes none. `detach` would not do,
     # because lowering removes it.
-    frozen = (lambda1 * 2.0**60).floor() * 2.0**-60
+    frozen = (lambda1 * 2.0**60).ceil() * 2.0**-60
     return frozen + call.damping.to(lambda1.dtype) * (lambda1 - frozen)
 
 

@@ -52,6 +52,7 @@ def fit_windows(
 
     Raises:
         ValueError: If `method` or `bounds` is invalid, or a window holds an infinity.
+        TypeError: If `x` is not a tensor, or `dim` is not an int.
         IndexError: If `x` has no dimension `dim`.
         RuntimeError: If `x` is complex.
 
@@ -67,6 +68,9 @@ def fit_windows(
     low, high = (0.0, 1.0 if kind is Kind.BOX_COX else 2.0) if bounds is None else bounds
     if not (low <= high and low < math.inf and high > -math.inf):
         raise ValueError(f"bounds must be (low, high) with low <= high, got {bounds}")
+    if not (isinstance(x, Tensor) or symbolic.has_proxy(x)) or not isinstance(dim, int):
+        types = f"{type(x).__name__} and {type(dim).__name__}"
+        raise TypeError(f"fit_windows takes a tensor and one dimension, got {types}")
     if not symbolic.has_proxy(x) and not -x.ndim <= dim < x.ndim:
         raise IndexError(f"fit_windows: dim is {dim}, but x has shape {checks.brief(x.shape)}")
     entries = FIT_WINDOWS(x.detach(), dim, int(kind), float(low), float(high))
@@ -91,6 +95,9 @@ def _fit(self: Tensor, dim: int, kind: int, low: float, high: float) -> Tensor:
         rows = torch.full((1, count), math.nan, device="cpu")
     else:
         rows = self.cpu().movedim(dim, 0).reshape(-1, count).contiguous()
+    if rows.isinf().any():
+        place = self.isinf().nonzero()[0].tolist()
+        raise ValueError(f"fit_windows: x{place} is an infinity; use NaN for a missing value")
     bounds, blocks = Bounds.parse((low, high)), []
     with read_tables(Source(rows), None) as tables:
         for table in tables:
