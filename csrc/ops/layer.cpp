@@ -97,11 +97,23 @@ class LayerCall {
     return {kernel, compute_, /*grain=*/16384, &parameters_};
   }
 
+  // The shape to which the table broadcasts the state. For [batch, channels, time] with a short
+  // time, a column for each position in a sample spares the kernel from copying columns.
+  at::IntArrayRef table_shape() const {
+    const Tensor& self = tensor(kInput);
+    const at::IntArrayRef sample = self.sizes().slice(self.dim() - state_shape_.size());
+    const int64_t positions = c10::multiply_integers(sample);
+    constexpr int64_t kMostPositions = 1024, kLeastSamples = 128;
+    const bool pays = positions <= kMostPositions && self.numel() >= kLeastSamples * positions;
+    const bool has_many_features = c10::multiply_integers(state_shape_) > 1;
+    return pays && has_many_features && self.is_contiguous() ? sample : state_shape_;
+  }
+
   // Finds or fills a table with `rows` rows, and returns each feature's column in it.
   const Tensor& find_table(int rows) {
     parameters_.table.rows = rows;
     const auto state = arguments_.slice(kLambda, kTensorCount - kLambda);
-    constants_ = LayerConstants::of(state, state_shape_, parameters_);
+    constants_ = LayerConstants::of(state, table_shape(), parameters_);
     parameters_.table = constants_->table();
     return constants_->features();
   }

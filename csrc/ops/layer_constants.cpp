@@ -27,7 +27,8 @@ struct Cache {
 bool is_cacheable(at::ArrayRef<c10::IValue> state, at::IntArrayRef shape) {
   return c10::multiply_integers(shape) <= kMostCachedFeatures &&
          std::ranges::all_of(state, [&](const c10::IValue& entry) {
-           return entry.toTensor().is_contiguous() && entry.toTensor().sizes() == shape;
+           const Tensor& tensor = entry.toTensor();
+           return tensor.is_contiguous() && tensor.sizes() == state[0].toTensor().sizes();
          });
 }
 
@@ -35,8 +36,11 @@ bool is_cacheable(at::ArrayRef<c10::IValue> state, at::IntArrayRef shape) {
 void write_key(std::string& key, at::ArrayRef<c10::IValue> state, at::IntArrayRef shape,
                const LayerParameters& parameters) {
   key = {char(parameters.kind), parameters.is_double, parameters.is_quick,
-         char(parameters.table.rows), char(shape.size())};
-  key.append(reinterpret_cast<const char*>(shape.data()), shape.size() * sizeof(int64_t));
+         char(parameters.table.rows)};
+  for (const at::IntArrayRef sizes : {shape, state[0].toTensor().sizes()}) {
+    key.push_back(char(sizes.size()));
+    key.append(reinterpret_cast<const char*>(sizes.data()), sizes.size() * sizeof(int64_t));
+  }
   for (const c10::IValue& entry : state) {
     const Tensor& tensor = entry.toTensor();
     check_storage(tensor);

@@ -70,7 +70,7 @@ def test_16_bit_data_is_limited_in_its_own_dtype(dtype):
     unlimited = fit_box_cox(x.float())
     with pytest.warns(RuntimeWarning, match="merges values"):
         limited = fit_box_cox(x)
-    assert len(box_cox(x, unlimited).unique()) < 4 < len(box_cox(x, limited).unique()) / 4
+    assert len(box_cox(x, limited).unique()) > 8 * len(box_cox(x, unlimited).unique())
 
 
 def test_data_that_the_default_eps_would_clamp_is_reported():

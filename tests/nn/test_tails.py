@@ -124,3 +124,30 @@ def test_a_neighbour_in_a_tail_changes_no_bit(kind, width):
         result = function(x)
         assert_same_bits(function(x.T.contiguous().T), result)
         assert_same_bits(function(x[:, 5:6], torch.tensor([5])), result[:, 5:6])
+
+
+@pytest.mark.parametrize("shape", [(300, 5, 7), (3, 5, 7), (2, 3, 96), (2, 3, 1000), (200, 3, 33)])
+def test_features_in_any_dimension_give_the_same_bits(kind, shape):
+    x = torch.randn(shape).mul(2).exp() - int(kind is YeoJohnson)
+    first, last = kind(shape[1], dim=1).fit(x[:1]), kind(shape[1])
+    last.load_state_dict(first.state_dict())
+
+    def outcome(layer, x):
+        y = layer(x.requires_grad_())
+        return y, *torch.autograd.grad(y.sum(), [x, layer.lambda1])
+
+    (y, by_x, by_lambda), expected = outcome(first, x), outcome(last, x.mT.contiguous())
+    assert_same_bits(y.mT, expected[0])
+    assert_same_bits(by_x.mT, expected[1])
+    assert_close(by_lambda, expected[2])
+
+
+def test_a_batch_of_lambdas_on_many_threads(kind):
+    torch.set_num_threads(16)
+    x = torch.rand(5, 4100) + 1
+    layer, lambdas = kind(4100).fit(x), torch.rand(3, 4100)
+
+    def output(lambda1):
+        return torch.func.functional_call(layer, {"lambda1": lambda1}, x)
+
+    assert_same_bits(torch.vmap(output)(lambdas), torch.stack([output(k) for k in lambdas]))

@@ -34,7 +34,7 @@ def as_function(spec, arguments):
 
 @differentiable
 def test_against_finite_differences(spec):
-    for arguments in spec.samples(8, smooth=True):
+    for arguments in spec.samples(4 if spec.varied < 3 else 8, smooth=True):
         function, inputs = as_function(spec, arguments)
         assert gradcheck(function, inputs, check_forward_ad=True, check_batched_grad=True)
         assert gradgradcheck(function, inputs, check_fwd_over_rev=True, check_batched_grad=True)

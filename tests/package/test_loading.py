@@ -98,7 +98,7 @@ def test_the_best_instruction_set_is_the_default():
 def test_the_kernels_of_another_instruction_set(name):
     env = {"ATEN_CPU_CAPABILITY": name.lower()}
     assert run_python("import torch_ops; print(torch_ops.cpu_capability())", env=env) == name + "\n"
-    run([sys.executable, "-m", "pytest", "-q", "-m", "kernel"], cwd=ROOT, env=env)
+    run([sys.executable, "-m", "pytest", "-q", "-m", "kernel and not long"], cwd=ROOT, env=env)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="RLIMIT_AS is enforced only on Linux")

@@ -45,7 +45,7 @@ def objects(folder):
 def test_trained_and_16_bit_layers(objects):
     x, y = objects["inputs"]["x"], objects["inputs"]["y"]
     for name, pickled in objects["layers"].items():
-        loaded = type(pickled)(pickled.num_features)
+        loaded = type(pickled)(pickled.num_features, dtype=pickled.output_dtype)
         loaded.load_state_dict(objects["states"][name])
         for layer in (pickled, loaded):
             results = layer(x).float(), layer.inverse(y)

@@ -14,7 +14,7 @@ from source import Source
 myops = torch.ops.myops
 
 
-@dataclass
+@dataclass(eq=False)
 class Spec:
     op: Callable
     sample: Callable  # Source -> arguments
@@ -250,7 +250,7 @@ def broadcast_args_with_lists(op, *places):
     )
 
 
-SPECS += [
+NUMBER_SPECS = [
     transform_with_numbers(myops.box_cox.Scalar, 1),
     transform_with_numbers(myops.box_cox.Tensor_Scalar, 2),
     transform_with_numbers(myops.box_cox.Scalar_Scalar, 1, 2),
@@ -266,10 +266,21 @@ SPECS += [
     broadcast_args_with_lists(myops.broadcast_args.Tensor_List, 1),
     broadcast_args_with_lists(myops.broadcast_args.List, 0, 1),
 ]
+SPECS += NUMBER_SPECS
+
+
+# The overloads that take numbers all forward to the tensor forms in one way. `make test` runs the
+# generic tests over these three, and leaves the others to `make long`.
+_SOME_OVERLOADS = myops.box_cox.Scalar_Scalar, myops.select.ScalarOther, myops.broadcast_args.List
 
 
 def for_each_operator(keep=lambda spec: True):
-    return pytest.mark.parametrize("spec", list(filter(keep, SPECS)), ids=lambda t: t.op.__name__)
+    def marks(spec):
+        is_left = spec in NUMBER_SPECS and spec.op not in _SOME_OVERLOADS
+        return [pytest.mark.long] if is_left else []
+
+    cases = [pytest.param(s, id=s.op.__name__, marks=marks(s)) for s in SPECS if keep(s)]
+    return pytest.mark.parametrize("spec", cases)
 
 
 def call(spec, arguments, op=None):

@@ -61,14 +61,15 @@ class RunColumns {
   // Adjacent elements of one feature are filled together, in whole registers. A store that reaches
   // beyond them is overwritten by the next feature's.
   [[gnu::noinline]] void copy_columns(const int32_t* features, int64_t count) {
+    const int64_t rows = table_.rows, pitch = table_.pitch;
     for (int64_t begin = 0, end = 0; begin < count; begin = end) {
       while (end < count && features[end] == features[begin]) {
         ++end;
       }
       // The loop pads its last vector with the feature -1.
       const char* column = table_.data + std::max(features[begin], 0) * sizeof(T);
-      for (int row = 0; row < table_.rows; ++row) {
-        Register constant = *reinterpret_cast<const T*>(column + row * table_.pitch);
+      for (int row = 0; row < rows; ++row) {
+        Register constant = *reinterpret_cast<const T*>(column + row * pitch);
         for (int64_t i = begin; i < end; i += Register::kSize) {
           constant.store_cached(reinterpret_cast<char*>(copies_[row]), i);
         }

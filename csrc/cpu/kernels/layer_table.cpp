@@ -75,16 +75,23 @@ template <class T>
 class Columns {
  public:
   Columns(const LayerParameters& given, const int32_t* features)
-      : first_(given.table.data + features[0] * sizeof(T)),
-        pitch_(given.table.pitch),
+      : table_(given.table),
+        features_(features),
         // The loop pads its last vector with the feature -1.
         count_(std::find(features, features + V::kSize, -1) - features),
         is_quick_(given.is_quick) {}
 
   [[gnu::noinline]] void write(int row, const V& values) const {
     const auto lanes = std::bit_cast<std::array<double, V::kSize>>(values);
-    T* target = reinterpret_cast<T*>(first_ + row * pitch_);
-    std::copy_n(lanes.begin(), count_, target);
+    T* target = reinterpret_cast<T*>(table_.data + row * table_.pitch);
+    // The features ascend, but may skip some where a thread has only a part of each row.
+    if (features_[count_ - 1] - features_[0] == count_ - 1) {
+      std::copy_n(lanes.begin(), count_, target + features_[0]);
+    } else {
+      for (int lane = 0; lane < count_; ++lane) {
+        target[features_[lane]] = lanes[lane];
+      }
+    }
   }
 
   template <class N>
@@ -136,8 +143,9 @@ class Columns {
     return std::bit_cast<V>(lanes);
   }
 
-  char* first_;
-  int64_t pitch_, count_;
+  const LayerTable& table_;
+  const int32_t* features_;
+  int64_t count_;
   bool is_quick_;
 };
 
