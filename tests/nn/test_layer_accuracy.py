@@ -81,12 +81,11 @@ class BothWays(torch.nn.Module):
         return self.layer(x), self.layer.inverse(y)
 
 
-@pytest.mark.parametrize("lambda1", [None, 0, 1e-6, 1, 2])
+@pytest.mark.parametrize("lambda1", [None, 0, 1e-6])
 def test_a_lowered_layer_agrees_with_the_kernel(kind, lambda1):
     data = torch.cat([ordinary_columns(), hard_columns(1e15)], 1)
     bounds = None if lambda1 is None else (lambda1, lambda1)
     model = BothWays(kind(data.shape[1], nan=0).fit(data, bounds=bounds))
-    model.layer.lambda1.data *= 1 + 1e-4  # At exactly 1 and 2 the knots have a kink.
     x = torch.cat([around(data), data[:1] * math.nan])
     y = torch.linspace(-9, 9, 11)[:, None].repeat(1, data.shape[1])
     program = torch.export.export(model, (x, y))

@@ -15,7 +15,13 @@ def code_blocks(page):
     return re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
 
 
-@pytest.mark.parametrize("page", list(filter(code_blocks, PAGES)), ids=lambda page: page.name)
+def as_case(page):
+    """A page that runs AOTInductor spends most of a minute in the compiler."""
+    marks = [pytest.mark.long] if "aoti_compile" in page.read_text() else []
+    return pytest.param(page, id=page.name, marks=marks)
+
+
+@pytest.mark.parametrize("page", [as_case(page) for page in PAGES if code_blocks(page)])
 def test_a_page_runs_from_top_to_bottom(page, tmp_path):
     script = "import torch; torch.manual_seed(0)\n"
     for block in code_blocks(page):

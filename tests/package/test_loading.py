@@ -94,7 +94,12 @@ def test_the_best_instruction_set_is_the_default():
     assert torch_ops.cpu_capability() == instruction_sets()[0]
 
 
-@pytest.mark.parametrize("name", instruction_sets()[1:])
+NEXT_BEST, OLDER = instruction_sets()[1:2], instruction_sets()[2:]
+
+
+@pytest.mark.parametrize(
+    "name", NEXT_BEST + [pytest.param(n, marks=pytest.mark.long) for n in OLDER]
+)
 def test_the_kernels_of_another_instruction_set(name):
     env = {"ATEN_CPU_CAPABILITY": name.lower()}
     assert run_python("import torch_ops; print(torch_ops.cpu_capability())", env=env) == name + "\n"
