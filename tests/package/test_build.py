@@ -12,6 +12,8 @@ import pytest
 import torch
 from helpers import ROOT, failure, run
 
+from torch_ops import _loader
+
 AS_RELEASE = "import runpy, torch; torch.__version__ = '{}'; runpy.run_path('setup.py')"
 
 
@@ -61,7 +63,7 @@ def test_the_label_is_that_of_the_libraries(project, ninja):
 
 
 def test_the_rebuild_command_where_torch_is_on_pythonpath(project):
-    shutil.copy(ROOT / "torch_ops" / "_loader.py", project / "torch_ops")
+    shutil.copy(_loader.__file__, project / "torch_ops")
     for name in ("pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, project)
     (project / "torch_ops" / "__init__.py").write_text("from . import _loader\n__version__ = '1'")
