@@ -64,13 +64,12 @@ def scipys_yeo_johnson_bounds(table: Table, dtype: torch.dtype) -> Bounds:
     greatest = math.log(info.max * info.eps) / 2 / log
     # A negative value is raised to the power 2 - lambda, which must obey the same bounds.
     has_negative, is_negative = low < 0, high < 0
+    mirrored_least, mirrored_greatest = 2 - greatest, 2 - least
+    least = torch.where(has_negative, least.maximum(mirrored_least), least)
+    greatest = torch.where(has_negative, greatest.minimum(mirrored_greatest), greatest)
     return Bounds(
-        torch.where(
-            is_negative, 2 - greatest, least.where(~has_negative, least.maximum(2 - greatest))
-        ),
-        torch.where(
-            is_negative, 2 - least, greatest.where(~has_negative, greatest.minimum(2 - least))
-        ),
+        torch.where(is_negative, mirrored_least, least),
+        torch.where(is_negative, mirrored_greatest, greatest),
     )
 
 

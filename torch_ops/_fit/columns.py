@@ -19,8 +19,8 @@ _ops = torch.ops.myops
 # The search ends at a relative step of this size, which leaves an error of about its square.
 _TOLERANCE = 1e-5
 # On a long table a pilot, which is a rough fit of a sample of the rows, gives the search its start,
-# and the search ends at a larger step. That leaves an error of about 1e-6, far below lambda's
-# standard error.
+# and the search ends at a larger step. That leaves an error of 1e-5 or less, far below
+# lambda's standard error.
 _LEAST_ROWS_FOR_PILOT, _LONG_TOLERANCE, _PILOT_TOLERANCE = 1 << 15, 2e-3, 5e-2
 
 

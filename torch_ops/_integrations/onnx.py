@@ -1,7 +1,7 @@
 """Each operator in ONNX terms.
 
-Most translations run the operator's portable definition on ONNX values. Only the operators that
-work on shapes are written out again here.
+Most translations run the operator's portable definition on ONNX values. Those that cannot, such
+as the operators on shapes, are written out here.
 """
 
 from collections.abc import Callable, Sequence
@@ -49,7 +49,7 @@ def _layer_backward(grad: ir.Value, *arguments: Any) -> tuple[ir.Value, ir.Value
 def _scalar_tensor(
     number: complex | ir.Value, dtype: int = ir.DataType.FLOAT, **_: object
 ) -> ir.Value:
-    """Numbers reach our operators through this one. Torch's translation rounds them to float32."""
+    """Keeps every digit of a number, which torch's own translation would round to float32."""
     if not isinstance(number, ir.Value):
         number = op.Constant(value=ir.tensor(np.array(number)))
     return op.Cast(number, to=dtype)

@@ -51,18 +51,23 @@ def _as_int64(name: str, shape: Tensor | Sequence[int]) -> Tensor:
         tensor = torch.stack([torch.as_tensor(size, device="cpu") for size in shape])
     elif len(shape) == 0:
         tensor = torch.zeros(0, dtype=torch.int64, device="cpu")
-    elif is_exporting() and all(isinstance(size, int | torch.SymInt) for size in shape):
-        tensor = _stacked(shape)  # torch.tensor makes a constant that export loses in an overload.
-    elif any(isinstance(size, torch.SymInt) for size in shape):
-        tensor = _stacked(shape)  # torch.tensor would fix such a size at its present value.
+    elif _must_be_stacked(shape):
+        tensor = torch.stack([numbers.as_tensor(size, torch.int64) for size in shape])
     else:
         tensor = torch.tensor(list(shape), device="cpu")
     # Floats are passed on as they are, so that the operator refuses them.
     return tensor if tensor.is_floating_point() else tensor.long()
 
 
-def _stacked(sizes: Sequence[int]) -> Tensor:
-    return torch.stack([numbers.as_tensor(size, torch.int64) for size in sizes])
+def _must_be_stacked(sizes: Sequence[int]) -> bool:
+    """Whether `torch.tensor` would go wrong on these sizes.
+
+    It fixes a symbolic size at its present value. Inside an overload, it also makes a constant that
+    torch.export loses.
+    """
+    if any(isinstance(size, torch.SymInt) for size in sizes):
+        return True
+    return is_exporting() and all(isinstance(size, int) for size in sizes)
 
 
 def _fake(shape1: Tensor, shape2: Tensor) -> Tensor:

@@ -17,7 +17,7 @@ MiddleFormula = Callable[[Middle, Number], Number]
 
 
 def middle_for_inference(middle: Middle, d: Number) -> Number:
-    """`Middle.at` in a third of the time under ONNX Runtime, but with no care for gradients."""
+    """`Middle.at` in fewer operations, for an ONNX graph that will not be differentiated."""
     tiny = torch.finfo(d.dtype).eps ** 2
     negative, positive = (
         piece._replace(power=where(value_of(piece.power).abs() < tiny, tiny, piece.power))
@@ -92,7 +92,7 @@ class Curves:
         return where(is_above, knots[1] + excess, where(is_below, knots[0] - excess, d))
 
     def _tail_log(self, excess: Number, tail: Tail) -> Number:
-        """log(1 + max(excess, 0) / width) + log(unit), where the excess is the way past the knot.
+        """log(1 + max(excess, 0) / width) + log(unit), for an input `excess` past the knot.
 
         Since unit <= width, the product excess * (unit / width) cannot overflow. The term log(unit)
         cancels when `output` subtracts one tail from the other.
