@@ -5,6 +5,8 @@ import torch
 from helpers import ROOT
 from torch.testing import assert_close
 
+import torch_ops
+
 RELEASES = sorted(path for path in (ROOT / "tests" / "stored").iterdir() if path.is_dir())
 
 pytestmark = pytest.mark.parametrize("folder", RELEASES, ids=lambda path: path.name)
@@ -69,3 +71,44 @@ def test_a_pickled_average_goes_on_updating(objects):
 def test_a_pickled_distribution(objects):
     result = objects["distribution"].log_prob(objects["inputs"]["rows"])
     assert_close(result, objects["outputs"]["distribution"], rtol=1e-5, atol=1e-5)
+
+
+@pytest.fixture
+def pickles(folder):
+    if not (folder / "pickles.pt").exists():
+        pytest.skip("tools/store_pickles.py began with version 3")
+    return torch.load(folder / "pickles.pt", weights_only=False)
+
+
+def test_pickled_scalers(pickles):
+    x, y = pickles["inputs"]["x"], pickles["inputs"]["y"]
+    results = {name: (s.transform(x), s.inverse(y)) for name, s in pickles["scalers"].items()}
+    assert_close(results, pickles["outputs"]["scalers"], rtol=1e-5, atol=1e-5)
+
+
+def test_pickled_transforms_and_distributions(pickles):
+    x, expected = pickles["inputs"]["positive"], pickles["outputs"]
+    results = {name: transform(x) for name, transform in pickles["transforms"].items()}
+    assert_close(results, expected["transforms"], rtol=1e-5, atol=1e-5)
+    results = {name: each.log_prob(x) for name, each in pickles["distributions"].items()}
+    assert_close(results, expected["distributions"], rtol=1e-5, atol=1e-5)
+
+
+def test_pickled_profiles(pickles):
+    for name, profile in pickles["profiles"].items():
+        text, likelihood = pickles["outputs"]["profiles"][name]
+        assert str(profile) == text
+        assert_close(profile.log_likelihood(pickles["inputs"]["k"]), likelihood)
+
+
+def test_pickled_graphs_and_functions(pickles):
+    results = {name: graph(*inputs) for name, (graph, inputs) in pickles["graphs"].items()}
+    assert_close(results, pickles["outputs"]["graphs"], rtol=1e-5, atol=1e-5)
+    for name, function in pickles["functions"].items():
+        assert function is getattr(torch_ops, name)
+
+
+def test_an_exported_forecaster(folder, pickles):
+    inputs = (pickles["inputs"][name] for name in ("table", "x", "y"))
+    results = torch.export.load(folder / "forecaster.pt2").module()(*inputs)
+    assert_close(results, pickles["outputs"]["program"], rtol=1e-5, atol=1e-5)
