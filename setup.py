@@ -23,7 +23,7 @@ FLAGS = runpy.run_path("tools/compiler_flags.py")
 
 
 def sources(*folders: str) -> list[str]:
-    return sorted(str(path) for name in folders for path in Path("csrc", name).rglob("*.cpp"))
+    return sorted(str(path) for name in folders for path in Path("csrc", name).glob("*.cpp"))
 
 
 def as_one_source(*folders: str) -> str:
@@ -100,7 +100,10 @@ def build() -> None:
 
     operators = CppExtension(
         "torch_ops._lib.libmyops",
-        [as_one_source("ops"), as_one_source("autograd", "cpu/launch", "fit")],
+        [
+            as_one_source("ops", "ops/inplace", "ops/support"),
+            as_one_source("autograd", "cpu/launch", "layer", "fit"),
+        ],
         extra_compile_args=[*FLAGS["OPERATORS"], *flags],
         # This leaves out libtorch_python, so that a C++ program can load the library.
         py_limited_api=True,
@@ -108,7 +111,7 @@ def build() -> None:
     kernels = [
         Extension(
             f"torch_ops._lib.kernels_{name}",
-            sources("cpu/loops", "cpu/kernels"),
+            sources(*FLAGS["KERNEL_FOLDERS"]),
             extra_compile_args=[*kernel_flags, *flags, *isa.split()],
             language="c++",
         )

@@ -11,6 +11,9 @@ KERNELS = ["-O3", "-ffp-contract=off", "-fno-strict-aliasing", "-fno-wrapv"]
 # Without these, GCC undoes the interleaving of their dependency chains. Clang rejects them.
 GCC_KERNELS = ["-fschedule-insns", "-fsched-pressure"]
 
+# The folders under csrc that are compiled once for each instruction set.
+KERNEL_FOLDERS = ["cpu/loops", "cpu/kernels", "layer/kernels", "fit/kernels"]
+
 INSTRUCTION_SETS = {
     "x86_64": {
         "DEFAULT": "",

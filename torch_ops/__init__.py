@@ -3,9 +3,11 @@
 # First, since every other module needs the operators to exist.
 from ._loader import cpu_capability  # isort: skip
 
-from . import _integrations, distributions, nn, onnx, swa_utils
+from . import _integrations, _released_names, distributions, nn, onnx, swa_utils  # noqa: F401
 from ._fit.lambdas import fit_box_cox, fit_yeo_johnson
+from ._fit.windows import fit_windows
 from ._integrations.export import decomposition_table
+from ._layer.scaler import Scaler
 from ._ops.box_cox import batch_box_cox, box_cox
 from ._ops.broadcast_args import broadcast_args
 from ._ops.broadcast_to import broadcast_to
@@ -16,8 +18,6 @@ from ._ops.lerp_inplace import lerp_
 from ._ops.select import select
 from ._ops.yeo_johnson import inv_yeo_johnson, yeo_johnson
 from ._profile import LambdaProfile, profile_lambda
-from .nn._scaler import Scaler
-from .nn._windows import fit_windows
 
 __version__ = "0.2.0"
 

@@ -11,11 +11,11 @@ import torch
 from torch import Tensor
 from torch.distributions import constraints
 
+from ._layer.bijections import Increasing, Range, equal, unless_missing
 from ._ops.box_cox import box_cox
 from ._ops.inv_box_cox import inv_box_cox
 from ._ops.yeo_johnson import inv_yeo_johnson, yeo_johnson
-from ._support.bijections import Increasing, Range, equal, unless_missing
-from ._support.numbers import Parameter, as_parameter
+from ._registry.numbers import Parameter, as_parameter
 
 __all__ = ["BoxCoxTransform", "YeoJohnsonTransform"]
 

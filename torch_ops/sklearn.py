@@ -13,11 +13,11 @@ from sklearn.utils.validation import FLOAT_DTYPES, check_array, check_is_fitted,
 from ._data import Source, table_to_tensor
 from ._fit.bounds import scipys_box_cox_bounds, scipys_yeo_johnson_bounds
 from ._fit.columns import Limit, Request, fit_columns
+from ._fit.scalers import scaler_of
 from ._fit.table import Table, read_tables
-from ._support.kind import Kind
-from .nn._fitting import scaler_of
+from ._layer.kind import Kind
+from ._layer.scaler import ENTRIES, Scaler, make_scaler
 from .nn._migrations import migrate_transformer_state
-from .nn._scaler import ENTRIES, Scaler, make_scaler
 
 __all__ = ["PowerTransformer"]
 

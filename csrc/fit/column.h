@@ -5,8 +5,8 @@
 // batches or spread over ranks. A ColumnFit is plain data, which a tensor holds between the calls.
 #pragma once
 
+#include "layer/kind.h"
 #include "limits.h"
-#include "math/layer_kind.h"
 #include "search.h"
 
 namespace myops::fit {

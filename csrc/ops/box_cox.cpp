@@ -2,7 +2,7 @@
 // signature.
 #include "autograd/fused_backward.h"
 #include "cpu/kernels/parameters.h"
-#include "curve.h"
+#include "ops/support/curve.h"
 
 namespace myops {
 namespace box_cox_file {

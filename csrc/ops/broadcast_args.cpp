@@ -1,7 +1,7 @@
 // The operator broadcast_args, which gives the shape to which two shapes broadcast.
 #include <ATen/ops/tensor.h>
 
-#include "shape_tensor.h"
+#include "ops/support/shape_tensor.h"
 
 namespace myops {
 namespace broadcast_args_file {

@@ -3,7 +3,7 @@
 #include <c10/util/safe_numerics.h>
 
 #include "cpu/launch/memory.h"
-#include "shape_tensor.h"
+#include "ops/support/shape_tensor.h"
 
 namespace myops {
 namespace broadcast_to_file {

@@ -1,7 +1,7 @@
 // What the files of the lerp operators share.
 #pragma once
 
-#include "common.h"
+#include "ops/support/common.h"
 
 namespace myops {
 

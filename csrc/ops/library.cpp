@@ -38,7 +38,7 @@ TORCH_LIBRARY_FRAGMENT(myops, m) {
     return load_kernels();
   });
   // Torch names this module in its error if an operator is traced before its fake is registered.
-  m.set_python_module("torch_ops._support.registry");
+  m.set_python_module("torch_ops._registry.records");
   try {
     define_box_cox(m);
     define_broadcast_args(m);

@@ -1,8 +1,8 @@
 // The operator select, which takes each element from one of two tensors.
 #include <ATen/native/TypeProperties.h>
 
-#include "common.h"
 #include "cpu/launch/memory.h"
+#include "ops/support/common.h"
 
 namespace myops {
 namespace select_file {

@@ -1,6 +1,6 @@
 // The operators yeo_johnson and inv_yeo_johnson.
 #include "autograd/fused_backward.h"
-#include "curve.h"
+#include "ops/support/curve.h"
 
 namespace myops {
 namespace yeo_johnson_file {

@@ -16,7 +16,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 import torch_ops
-from torch_ops._support import registry
+from torch_ops._registry import records
 
 ACCELERATOR = torch.accelerator.current_accelerator(check_available=True)
 WHERE_LACKS = [torch.uint16, torch.uint32, torch.uint64] if torch.__version__ < "2.12" else []
@@ -184,7 +184,7 @@ def test_what_reads_on_the_host_is_kept_out_of_cuda_graphs():
 
 @pytest.mark.long
 def test_what_inductor_compiles_on_another_device(monkeypatch, compiler):
-    monkeypatch.setattr(registry, "has_kernel", lambda device: False)
+    monkeypatch.setattr(records, "has_kernel", lambda device: False)
     # As Triton does, this contracts multiply-adds.
     settings = {"force_disable_caches": True, "cpp.enable_floating_point_contract_flag": "fast"}
     layer = torch_ops.nn.BoxCox(5).fit(rows(200))

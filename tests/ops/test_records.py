@@ -8,7 +8,7 @@ from specs import SPECS
 from torch.distributed.tensor import DTensor
 
 import torch_ops
-from torch_ops._support.registry import RECORDS, Declined, Fusion
+from torch_ops._registry.records import RECORDS, Declined, Fusion
 
 NAMES = {n for n in torch._C._dispatch_get_all_op_names() if n.startswith("myops::")}
 for_each_record = pytest.mark.parametrize("op", RECORDS, ids=str)

@@ -11,8 +11,8 @@
 #include <string>
 #include <vector>
 
-#include "cpu/kernels/layer.h"
 #include "cpu/loops/loop.h"
+#include "layer/parameters.h"
 
 int main(int argc, char** argv) {
   using namespace myops;

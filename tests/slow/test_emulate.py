@@ -49,7 +49,7 @@ def neon(tmp_path_factory):
     compiler = ["aarch64-linux-gnu-g++", "-fPIC", "-Werror", f"-I{ROOT / 'csrc'}"]
     compiler += flags["COMMON"] + flags["KERNELS"] + flags["GCC_KERNELS"]
     compiler += [f"-isystem{path}" for path in include_paths()]
-    sources = [p for name in ("loops", "kernels") for p in (ROOT / "csrc/cpu" / name).glob("*.cpp")]
+    sources = [p for name in flags["KERNEL_FOLDERS"] for p in (ROOT / "csrc" / name).glob("*.cpp")]
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(lambda source: run([*compiler, "-c", source], cwd=folder), sources))
     run([*compiler, "-shared", *folder.glob("*.o"), "-o", folder / "kernels.so"])

@@ -9,7 +9,7 @@ import numpy.typing as npt
 import torch
 from torch import Tensor
 
-from .._support.checks import FLOATS, INTEGERS, brief
+from .._registry.checks import FLOATS, INTEGERS, brief
 from .chunk import CHUNK_ELEMENTS, Chunk, rows_per_chunk
 
 NumPyArray: TypeAlias = npt.NDArray[np.generic]

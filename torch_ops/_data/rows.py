@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._support.checks import brief
+from .._registry.checks import brief
 from .arrays import Array
 from .chunk import rows_per_chunk
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .._support.checks import compute_dtype
-from .._support.kind import Kind
+from .._layer.kind import Kind
+from .._registry.checks import compute_dtype
 from .bounds import Bounds
 from .table import Table, sums_over
 

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 
 from .._data import Data, Key, Source
+from .._layer.kind import Kind
 from .._ops.box_cox import DEFAULT_EPS
-from .._support import symbolic
-from .._support.checks import brief
-from .._support.kind import Kind
+from .._registry import symbolic
+from .._registry.checks import brief
 from .bounds import Bounds, BoundsArgument, columns_of
 from .columns import Limit, Request, Results, fit_columns
 from .table import Group, Table, read_tables

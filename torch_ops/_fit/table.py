@@ -11,7 +11,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from .._data import Chunk, Source
-from .._support.columns import describe, warn_caller
+from .._data.messages import describe, warn_caller
 from .extent import Extent
 from .progress import Progress
 

@@ -11,8 +11,8 @@ from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Sha
 
 from .._compat import Operator, add_dtensor_handler, add_sharding_rule, local_shard
 from .._ops.foreach_lerp import for_each_pair
-from .._support import sharding
-from .._support.registry import RECORDS, Declined, Function
+from .._registry import sharding
+from .._registry.records import RECORDS, Declined, Function
 
 # Multiples of these are added to a seed. They are odd, and wide enough to change both its halves.
 _SEED_STEP_PER_SHARD = 0x9E3779B97F4A7

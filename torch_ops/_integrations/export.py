@@ -7,8 +7,8 @@ from typing import Any
 import torch
 
 from .._compat import Operator, schema_of
-from .._support.registry import RECORDS, lowered
-from ..nn._windows import FIT_WINDOWS, refuse_to_lower
+from .._fit.windows import FIT_WINDOWS, refuse_to_lower
+from .._registry.records import RECORDS, lowered
 
 
 def decomposition_table() -> dict[Operator, Callable[..., object]]:

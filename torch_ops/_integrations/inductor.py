@@ -19,9 +19,9 @@ from torch.utils.weak import WeakTensorKeyDictionary
 
 from .. import _compat
 from .._loader import PACKAGE
-from .._support import registry
-from .._support.checks import FLOATS
-from .._support.registry import RECORDS, Function, Fusion, lowered
+from .._registry import records
+from .._registry.checks import FLOATS
+from .._registry.records import RECORDS, Function, Fusion, lowered
 
 # Inductor generates vector code on the CPU for these dtypes alone.
 _VECTOR_DTYPES = {*FLOATS, torch.bool, torch.uint8, torch.int8, torch.int32, torch.int64}
@@ -71,7 +71,7 @@ def _should_fuse(stage: _Stage, call: Node) -> bool:
     like = result if isinstance(result, Tensor) else call.all_input_nodes[0].meta["val"]
     if not _has_vector_code(call):
         return False
-    if not registry.has_kernel(like.device):
+    if not records.has_kernel(like.device):
         return True
     if not _becomes_a_loop(call):
         return False

@@ -13,9 +13,9 @@ import torch
 from onnxscript import ir
 
 from .._compat import schema_of
-from .._support.registry import RECORDS, Record
-from ..nn._operator import LAYER, LAYER_BACKWARD, definition_for_inference, partials
-from ..nn._windows import FIT_WINDOWS, refuse_to_lower
+from .._fit.windows import FIT_WINDOWS, refuse_to_lower
+from .._layer.operator import LAYER, LAYER_BACKWARD, definition_for_inference, partials
+from .._registry.records import RECORDS, Record
 from .onnx_value import Value, op
 
 _INT64 = ir.DataType.INT64

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from onnxscript import ir, opset18
 
-from .._support.registry import RECORDS, Record
+from .._registry.records import RECORDS, Record
 
 op: Any = opset18
 

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from .._compat import Operator
-from .._support import symbolic
-from .._support.arithmetic import finite_or_zero, limit_of_power, only_where, series, two_sum
-from .._support.curves import at_compute_dtype, compute_dtype, register_curve, result_dtype
-from .._support.numbers import Parameter, as_parameter, is_number, plain
-from .._support.registry import register_overloads
+from .._registry import symbolic
+from .._registry.arithmetic import finite_or_zero, limit_of_power, only_where, series, two_sum
+from .._registry.curves import at_compute_dtype, compute_dtype, register_curve, result_dtype
+from .._registry.numbers import Parameter, as_parameter, is_number, plain
+from .._registry.records import register_overloads
 
 DEFAULT_EPS = 1e-6
 

@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from .._compat import assert_on_device, is_exporting
-from .._support import batching, checks, numbers, symbolic
-from .._support.registry import Declined, Record, register, register_overloads
+from .._registry import batching, checks, numbers, symbolic
+from .._registry.records import Declined, Record, register, register_overloads
 
 _OP = torch.ops.myops.broadcast_args.default
 

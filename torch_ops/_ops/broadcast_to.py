@@ -8,9 +8,9 @@ from torch import Tensor
 from torch.fx import Proxy
 
 from .._compat import is_fake, is_jit_tracing, known, require
-from .._support import batching, checks, sharding, symbolic
-from .._support.checks import brief
-from .._support.registry import Declined, Fusion, Record, register
+from .._registry import batching, checks, sharding, symbolic
+from .._registry.checks import brief
+from .._registry.records import Declined, Fusion, Record, register
 
 _LIST, _TENSOR = torch.ops.myops.broadcast_to.default, torch.ops.myops.broadcast_to.Tensor
 

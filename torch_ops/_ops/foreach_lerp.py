@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from .._compat import is_exporting, is_jit_tracing, require
-from .._support import batching, numbers, sharding, symbolic
-from .._support.checks import brief
-from .._support.registry import Declined, Record, beside, register
+from .._registry import batching, numbers, sharding, symbolic
+from .._registry.checks import brief
+from .._registry.records import Declined, Record, beside, register
 from . import lerp, stochastic_lerp
 from .lerp import Weight
 from .lerp_update import check_update, unbatched_self

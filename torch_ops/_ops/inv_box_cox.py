@@ -6,7 +6,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from .._support.arithmetic import (
+from .._registry.arithmetic import (
     expm1,
     finite_or_zero,
     limit_of_power,
@@ -15,9 +15,9 @@ from .._support.arithmetic import (
     two_product,
     two_sum,
 )
-from .._support.curves import at_compute_dtype, register_curve
-from .._support.numbers import Parameter
-from .._support.registry import register_overloads
+from .._registry.curves import at_compute_dtype, register_curve
+from .._registry.numbers import Parameter
+from .._registry.records import register_overloads
 from .box_cox import DEFAULT_EPS, NUMBER_OVERLOADS, call, check_eps
 
 _OP = torch.ops.myops.inv_box_cox.default

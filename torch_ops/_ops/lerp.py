@@ -10,10 +10,10 @@ from torch import Tensor
 
 from .._compat import inductor_fma
 from .._loader import cpu_capability
-from .._support import batching, checks, numbers, sharding, symbolic
-from .._support.arithmetic import is_same_shape, summed_to
-from .._support.layout import empty_result
-from .._support.registry import Fusion, Record, register, register_expansion
+from .._registry import batching, checks, numbers, sharding, symbolic
+from .._registry.arithmetic import is_same_shape, summed_to
+from .._registry.layout import empty_result
+from .._registry.records import Fusion, Record, register, register_expansion
 
 _TENSOR, _SCALAR = torch.ops.myops.lerp.default, torch.ops.myops.lerp.Scalar
 _BACKWARD = torch.ops.myops._lerp_backward.default

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from .._support import batching, checks, numbers, sharding, symbolic
-from .._support.registry import Declined, Record, register
+from .._registry import batching, checks, numbers, sharding, symbolic
+from .._registry.records import Declined, Record, register
 from .foreach_lerp import update_pairs
 from .lerp import Weight, batch_argument, definition, result_dtype
 from .lerp_update import check_update, unbatched_self

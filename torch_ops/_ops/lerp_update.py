@@ -3,8 +3,8 @@
 from torch import Tensor
 
 from .._compat import known
-from .._support import checks
-from .._support.checks import brief
+from .._registry import checks
+from .._registry.checks import brief
 from .lerp import Weight, result_dtype
 
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from .._support import batching, checks, numbers, sharding, symbolic
-from .._support.checks import brief
-from .._support.layout import empty_result
-from .._support.registry import Fusion, Record, register, register_overloads
+from .._registry import batching, checks, numbers, sharding, symbolic
+from .._registry.checks import brief
+from .._registry.layout import empty_result
+from .._registry.records import Fusion, Record, register, register_overloads
 
 _OP = torch.ops.myops.select.default
 # An error message suggests indexing the condition with None, up to this many times.

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from .._support import batching, sharding
-from .._support.registry import Fusion, Record, register
+from .._registry import batching, sharding
+from .._registry.records import Fusion, Record, register
 from . import lerp
 from .lerp_update import check_update
 

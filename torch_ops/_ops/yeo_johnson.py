@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 
 from .._compat import Operator
-from .._support import symbolic
-from .._support.arithmetic import sign_where
-from .._support.curves import at_compute_dtype, register_curve
-from .._support.numbers import Parameter, as_parameter
-from .._support.registry import register_overloads
+from .._registry import symbolic
+from .._registry.arithmetic import sign_where
+from .._registry.curves import at_compute_dtype, register_curve
+from .._registry.numbers import Parameter, as_parameter
+from .._registry.records import register_overloads
 
 _myops = torch.ops.myops
 _FORWARD, _INVERSE = _myops.yeo_johnson.default, _myops.inv_yeo_johnson.default

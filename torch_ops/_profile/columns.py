@@ -8,7 +8,7 @@ from torch import Tensor
 
 from .._data import Data, Source
 from .._data.frames import frame_columns, is_frame
-from .._support.kind import Kind
+from .._layer.kind import Kind
 from .design import LinearModel
 from .likelihood import Likelihood
 from .search import find_interval, find_maximum

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from .._data import Data
-from .._support.checks import brief
-from .._support.kind import Kind
+from .._layer.kind import Kind
+from .._registry.checks import brief
 from .columns import ColumnProfile, Estimator, Summary, read_columns
 from .design import read_design
 from .text import format_table

@@ -3,9 +3,9 @@
 import torch
 
 from .._compat import is_jit_tracing, runs_while_tracing
-from .._support.columns import describe, warn_caller
+from .._data.messages import describe, warn_caller
+from .._layer.precision import coarse_columns
 from ._migrations import VERSION, check_kind, entries_of, whole_number
-from ._precision import coarse_columns
 from ._stateful import StatefulLayer, holds_values
 
 _FLOATS = frozenset((torch.float16, torch.bfloat16, torch.float32, torch.float64))

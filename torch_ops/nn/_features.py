@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from .._compat import is_jit_tracing
-from .._support import symbolic
-from .._support.checks import brief
-from .._support.kind import Kind
-from ._scaler import Scaler, make_scaler
+from .._layer.kind import Kind
+from .._layer.scaler import Scaler, make_scaler
+from .._registry import symbolic
+from .._registry.checks import brief
 
 Index: TypeAlias = Tensor | Sequence[int] | int | None
 

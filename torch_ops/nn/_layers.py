@@ -12,16 +12,16 @@ from torch.distributions import Transform
 from .._compat import ddp_may_overwrite_buffers, is_fsdp_managed, is_jit_tracing
 from .._data import Data, Key, Source, table_to_tensor
 from .._fit.bounds import Bounds, BoundsArgument
+from .._fit.scalers import fit_as_layer, warn_if_values_merge
 from .._fit.table import Group, read_tables
 from .._fit.untraced import untraced
-from .._support import symbolic
-from .._support.kind import Kind
+from .._layer.forecast import LayerTransform
+from .._layer.kind import Kind
+from .._layer.precision import damping_for
+from .._layer.scaler import ENTRIES, Scaler
+from .._registry import symbolic
 from ._checks import check_input_once, check_state_once, is_unfitted
 from ._features import Index, call_lined_up, distributed_like, followed_by, is_distributed, selected
-from ._fitting import fit_as_layer, warn_if_values_merge
-from ._forecast import LayerTransform
-from ._precision import damping_for
-from ._scaler import ENTRIES, Scaler
 from ._stateful import StatefulLayer, holds_values
 
 if TYPE_CHECKING:

@@ -5,26 +5,20 @@
 - Version 3 adds `kind`, `has_tails` and `damping`, and is never 16-bit.
 """
 
-import sys
-
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from .._support.columns import warn_caller
-from .._support.kind import Kind
-from . import _forecast
-from ._precision import damping_for
-from ._scaler import ENTRIES, Scaler, make_scaler
+from .._data.messages import warn_caller
+from .._layer.kind import Kind
+from .._layer.precision import damping_for
+from .._layer.scaler import ENTRIES, Scaler, make_scaler
 
 VERSION = 3
 
 _VERSION_1_ENTRIES = ("lambda1", "offset", "scale", "lambda2", "floor", "mean", "std")
 _VERSION_2_ADDITIONS = ("low", "high", "span", "nonnegative")
-
-# A distribution that was pickled with version 2 looks for its transform under this name.
-sys.modules["torch_ops._forecast"] = _forecast
 
 
 def migrated(stored: dict[str, Tensor], kind: Kind) -> dict[str, Tensor]:

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 from .._compat import is_transformed
-from .._support.checks import compute_dtype
-from .._support.kind import Kind
-from ._fitting import unfitted_entries
+from .._fit.scalers import unfitted_entries
+from .._layer.kind import Kind
+from .._layer.precision import narrowed
+from .._layer.scaler import ENTRIES, Scaler, make_scaler
+from .._registry.checks import compute_dtype
 from ._migrations import VERSION, migrated
-from ._precision import narrowed
-from ._scaler import ENTRIES, Scaler, make_scaler
 
 _BUFFERS = ENTRIES[1:]
 _STORED = (*ENTRIES, "version", "kind")

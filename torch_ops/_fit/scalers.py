@@ -3,13 +3,13 @@
 import numpy as np
 import torch
 
-from .._fit.bounds import Bounds, scipys_yeo_johnson_bounds
-from .._fit.columns import Limit, Request, Results, fit_columns
-from .._fit.lambdas import warn_if_bare_loses_data
-from .._fit.table import Table
+from .._layer.kind import Kind
+from .._layer.scaler import Scaler
 from .._ops.box_cox import DEFAULT_EPS
-from .._support.kind import Kind
-from ._scaler import Scaler
+from .bounds import Bounds, scipys_yeo_johnson_bounds
+from .columns import Limit, Request, Results, fit_columns
+from .lambdas import warn_if_bare_loses_data
+from .table import Table
 
 _ROWS_CHECKED = 256
 

@@ -12,7 +12,7 @@
 
 #include "cpu/kernels/parameters.h"
 #include "cpu/launch/memory.h"
-#include "lerp.h"
+#include "ops/lerp.h"
 #include "overlap.h"
 
 namespace myops {

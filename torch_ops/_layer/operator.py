@@ -8,14 +8,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .._support import checks
-from .._support.curves import compute_dtype, register_curve
-from .._support.kind import Kind
-from .._support.layout import empty_result
-from .._support.registry import register_expansion
-from ._dual import Dual, Number, at_least, value_of, where, within
-from ._elements import Curves, MiddleFormula, middle_for_inference
-from ._pieces import Middle, State
+from .._registry import checks
+from .._registry.curves import compute_dtype, register_curve
+from .._registry.layout import empty_result
+from .._registry.records import register_expansion
+from .definition.dual import Dual, Number, at_least, value_of, where, within
+from .definition.elements import Curves, MiddleFormula, middle_for_inference
+from .definition.pieces import Middle, State
+from .kind import Kind
 
 LAYER, LAYER_BACKWARD = torch.ops.myops._layer.default, torch.ops.myops._layer_backward.default
 

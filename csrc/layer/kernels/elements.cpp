@@ -1,11 +1,11 @@
 // The kernels that evaluate a layer, its inverse and their gradients, from its table of constants.
-#include "math/layer.h"
+#include "curve.h"
 
 #include <cfloat>
 #include <cmath>
 
 #include "cpu/loops/vectors.h"
-#include "layer.h"
+#include "layer/parameters.h"
 
 namespace myops {
 namespace {

@@ -1,6 +1,6 @@
 // lerp_, which updates one tensor in place.
 #include "autograd/compat.h"
-#include "lerp.h"
+#include "ops/lerp.h"
 #include "overlap.h"
 
 namespace myops {

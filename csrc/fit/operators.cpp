@@ -4,8 +4,8 @@
 
 #include <span>
 
-#include "curve.h"
-#include "fit/column.h"
+#include "column.h"
+#include "ops/support/curve.h"
 
 namespace myops {
 namespace fit_file {

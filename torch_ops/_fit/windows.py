@@ -7,12 +7,12 @@ import torch
 from torch import Tensor
 
 from .._data import Source
-from .._fit.bounds import Bounds
-from .._fit.table import read_tables
-from .._support import checks, symbolic
-from .._support.kind import Kind
-from ._fitting import fit_as_layer
-from ._scaler import ENTRIES, Scaler, make_scaler
+from .._layer.kind import Kind
+from .._layer.scaler import ENTRIES, Scaler, make_scaler
+from .._registry import checks, symbolic
+from .bounds import Bounds
+from .scalers import fit_as_layer
+from .table import read_tables
 
 _LIBRARY = torch.library.Library("myops", "FRAGMENT")
 # Exported programs hold this operator. Its result stacks the tensors of a Scaler.

@@ -5,10 +5,10 @@
 
 #include <functional>
 
-#include "inv_box_cox.h"
-#include "layer_kind.h"
-#include "layer_table.h"
-#include "quick_box_cox.h"
+#include "layer/kind.h"
+#include "layer/rows.h"
+#include "math/inv_box_cox.h"
+#include "math/quick_box_cox.h"
 
 namespace myops {
 

@@ -1,12 +1,12 @@
 // _layer: all that nn.BoxCox and nn.YeoJohnson compute, in either direction. One kernel turns the
 // state into a table of constants, and a second evaluates the elements.
-#include "cpu/kernels/layer.h"
+#include "layer/parameters.h"
 
 #include <ATen/Dispatch.h>
 
 #include "autograd/fused_backward.h"
-#include "curve.h"
-#include "layer_constants.h"
+#include "constants.h"
+#include "ops/support/curve.h"
 
 namespace myops {
 namespace layer_file {

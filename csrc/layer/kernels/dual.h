@@ -2,7 +2,7 @@
 // together with its derivative, which is called its rate.
 #pragma once
 
-#include "two_paths.h"
+#include "math/two_paths.h"
 
 namespace myops {
 

@@ -10,8 +10,8 @@ from statistics import NormalDist
 import torch
 from torch import Tensor
 
-from .._support.columns import describe
-from ._scaler import Scaler
+from .._data.messages import describe
+from .scaler import Scaler
 
 _QUANTILES = [NormalDist().inv_cdf((k + 0.5) / 9) for k in range(9)]
 # An output that moves by up to this much for each unit of lambda trains well under plain SGD.

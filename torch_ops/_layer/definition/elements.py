@@ -6,11 +6,11 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from .._support.arithmetic import expm1
-from .._support.kind import Kind
-from ._dual import Number, at_least, at_most, positive_part, value_of, where, within
-from ._formulas import exp_less, greatest_exponent, log_of_sum
-from ._pieces import ABOVE, BELOW, Middle, Piece, State, Tail, last_input, pieces_of
+from ..._registry.arithmetic import expm1
+from ..kind import Kind
+from .dual import Number, at_least, at_most, positive_part, value_of, where, within
+from .formulas import exp_less, greatest_exponent, log_of_sum
+from .pieces import ABOVE, BELOW, Middle, Piece, State, Tail, last_input, pieces_of
 
 MiddleFormula = Callable[[Middle, Number], Number]
 """`Middle.at` or `middle_for_inference`."""

@@ -1,8 +1,8 @@
 // Fills a layer's table from its state.
 #include "cpu/loops/vectors.h"
-#include "layer.h"
-#include "math/layer_pieces.h"
+#include "layer/parameters.h"
 #include "math/quick_box_cox.h"
+#include "pieces.h"
 
 namespace myops {
 namespace {

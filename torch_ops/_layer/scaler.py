@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 from torch.distributions import Transform
 
-from .._support.bijections import unless_missing
-from .._support.kind import Kind
-from ._forecast import ScalerTransform, mean_of_inverse
-from ._operator import LAYER, LAYER_BACKWARD, Direction
+from .bijections import unless_missing
+from .forecast import ScalerTransform, mean_of_inverse
+from .kind import Kind
+from .operator import LAYER, LAYER_BACKWARD, Direction
 
 _FORWARD, _INVERSE = int(Direction.FORWARD), int(Direction.INVERSE)
 

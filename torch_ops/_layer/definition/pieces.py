@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from .._support.arithmetic import sign_where
-from .._support.kind import Kind
-from ._dual import Number, at_least, at_most, value_of, where
-from ._formulas import box_cox, exp_less, greatest_exponent, inv_box_cox, log_of_sum
+from ..._registry.arithmetic import sign_where
+from ..kind import Kind
+from .dual import Number, at_least, at_most, value_of, where
+from .formulas import box_cox, exp_less, greatest_exponent, inv_box_cox, log_of_sum
 
 # A knot stands no further out than where |output| reaches span + GREATEST_OUTPUT.
 GREATEST_OUTPUT = 1000.0

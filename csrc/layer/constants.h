@@ -3,8 +3,8 @@
 
 #include <memory>
 
-#include "common.h"
-#include "cpu/kernels/layer.h"
+#include "layer/parameters.h"
+#include "ops/support/common.h"
 
 namespace myops {
 

@@ -9,15 +9,15 @@ from torch.distributions import constraints
 from torch.utils.checkpoint import checkpoint
 
 from .._compat import is_exporting, is_inside_func_transform, is_jit_tracing
-from .._support.bijections import Increasing, equal, unless_missing
-from .._support.checks import compute_dtype
-from .._support.numbers import as_parameter
-from .._support.registry import beside
+from .._registry.checks import compute_dtype
+from .._registry.numbers import as_parameter
+from .._registry.records import beside
+from .bijections import Increasing, equal, unless_missing
 
 if TYPE_CHECKING:
-    from ._features import Index
-    from ._layers import PowerLayer
-    from ._scaler import Scaler
+    from ..nn._features import Index
+    from ..nn._layers import PowerLayer
+    from .scaler import Scaler
 
 # The integral runs over this many standard deviations on either side. It is wide because an
 # exponential inverse moves the integrand's peak outwards. One that moved it further than this would

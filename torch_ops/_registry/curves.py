@@ -14,7 +14,7 @@ from .._compat import schema_of
 from . import batching, checks, sharding
 from .arithmetic import spread, summed_to
 from .layout import empty_result
-from .registry import Function, Fusion, Record, register, register_expansion
+from .records import Function, Fusion, Record, register, register_expansion
 
 
 def result_dtype(self: Tensor) -> torch.dtype:

@@ -3,7 +3,7 @@
 #include <ATen/ops/ones_like.h>
 #include <ATen/ops/zeros_like.h>
 
-#include "common.h"
+#include "ops/support/common.h"
 
 namespace myops {
 namespace stored_layer_file {

@@ -3,8 +3,8 @@
 
 #include <cstdint>
 
-#include "math/layer_kind.h"
-#include "math/layer_table.h"
+#include "layer/kind.h"
+#include "layer/rows.h"
 
 namespace myops {
 

@@ -1,5 +1,5 @@
 // The kernel of a fit, which adds the terms of math/moments.h to each column's sums.
-#include "math/moments.h"
+#include "moments.h"
 
 #include "cpu/loops/vectors.h"
 

@@ -11,8 +11,8 @@ from typing import cast
 import torch
 from torch import Tensor
 
-from .._support.arithmetic import series
-from ._dual import Number, at_most, value_of, where, within
+from ..._registry.arithmetic import series
+from .dual import Number, at_most, value_of, where, within
 
 # A series replaces exp(z) - 1 for |z| below the first, and log(1 + w) for |w| below the second.
 _EXP_RADIUS, _LOG_RADIUS = 0.25, 0.05

@@ -13,10 +13,10 @@
 #include <cmath>
 #include <functional>
 
-#include "box_cox.h"
 #include "dual.h"
-#include "inv_box_cox.h"
-#include "layer_kind.h"
+#include "layer/kind.h"
+#include "math/box_cox.h"
+#include "math/inv_box_cox.h"
 
 namespace myops {
 

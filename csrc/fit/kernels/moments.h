@@ -2,7 +2,7 @@
 // of lambda. csrc/fit/probe.h says what the arguments and the sums mean.
 #pragma once
 
-#include "quick_box_cox.h"
+#include "math/quick_box_cox.h"
 
 namespace myops {
 

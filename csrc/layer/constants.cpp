@@ -1,4 +1,4 @@
-#include "layer_constants.h"
+#include "constants.h"
 
 #include <ATen/EmptyTensor.h>
 #include <c10/core/CPUAllocator.h>

@@ -1,0 +1,1 @@
+"""The layer in torch operations, for other devices, lowered programs and ONNX."""
