@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import FLOAT_DTYPES, check_array, check_is_fitted, validate_data
 
-from ._data import Source, table_to_tensor
+from ._data import Source, labels_of, table_to_tensor
 from ._fit.bounds import scipys_box_cox_bounds, scipys_yeo_johnson_bounds
 from ._fit.columns import Limit, Request, fit_columns
 from ._fit.scalers import scaler_of
@@ -50,6 +50,8 @@ class PowerTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  
         >>> PowerTransformer().fit(X).lambdas_.round(2).tolist()
         [1.39, -3.1]
     """
+
+    _labels: list[str] | None = None  # of the fitted frame's columns
 
     def __init__(
         self,
@@ -104,6 +106,7 @@ class PowerTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  
         arrays = torch.cat(blocks, dim=1).numpy()
         self._state = dict(zip(ENTRIES, arrays, strict=True))
         self.lambdas_ = self._state.pop("lambda1")
+        self._labels = labels_of(X)
         return self
 
     def transform(self, X: ArrayLike) -> Floats:
@@ -128,6 +131,7 @@ class PowerTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  
         """
         check_is_fitted(self)
         data = validate_data(self, X, reset=False, **_CHECKS)
+        self._check_labels(X)
         if not self._has_tails():
             self._check_positive(data)
         return self._deliver(self._scaler().transform(table_to_tensor(data, None)).numpy(), data)
@@ -159,6 +163,7 @@ class PowerTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  
                 f"X has {data.shape[1]} features, but PowerTransformer is expecting "
                 f"{self.n_features_in_} features as input."
             )
+        self._check_labels(X)
         result = self._scaler().inverse(table_to_tensor(data, None)).numpy()
         if not self._has_tails():
             self._mark_values_past_the_end(result)
@@ -197,6 +202,15 @@ class PowerTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  
 
     def _has_tails(self) -> bool:
         return bool(self.tails and self.standardize)
+
+    def _check_labels(self, X: ArrayLike) -> None:
+        """scikit-learn compares a frame's labels with the fitted ones only if they are strings."""
+        labels = labels_of(X)
+        if self._labels and labels not in (None, self._labels, list(self.get_feature_names_out())):
+            raise ValueError(
+                f"X has the columns {labels!r:.200}, but the fit had {self._labels!r:.200}; pass "
+                "those in that order, or pass X.to_numpy()"
+            )
 
     def _check_positive(self, data: Floats) -> None:
         if self.method == "box-cox" and (data <= 0).any():

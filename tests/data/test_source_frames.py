@@ -11,7 +11,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from torch_ops._data import Source, is_table, table_to_tensor
+from torch_ops._data import Source, table_to_tensor
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -125,12 +125,26 @@ def test_a_series_is_one_feature(series):
     assert_close(table_to_tensor(series, ["a"]), expected, equal_nan=True)
 
 
-def test_labels_that_are_not_distinct_strings():
-    for labels in ([0, 1], ["a", 1], ["a", "a"], pd.MultiIndex.from_tuples(["ax", "ay"])):
-        frame = pd.DataFrame([[1.0, 2.0]], columns=labels)
-        assert_holds(frame, [[1, 2]])
-        assert only_chunk(frame).names is None
-    assert_holds(pd.DataFrame([[1.0, 2.0]]), [[1, 2]], names=["b", "a"])
+@pytest.mark.parametrize(
+    ("labels", "names"),
+    [
+        ([0, 1], None),
+        (["a", "a"], None),
+        ([1, "1"], None),
+        ([1, 0], ("1", "0")),
+        (["a", 1], ("a", "1")),
+        (pd.MultiIndex.from_tuples([("a", 1), ("a", 2)]), ("('a', 1)", "('a', 2)")),
+    ],
+)
+def test_a_label_is_known_by_its_text(labels, names):
+    frame = pd.DataFrame([[1.0, 2.0]], columns=labels)
+    assert_holds(frame, [[1, 2]])
+    assert only_chunk(frame).names == names
+    if names:
+        assert_holds(frame, [[2, 1]], names=names[::-1])
+
+
+def test_repeated_labels():
     repeated = pd.DataFrame([[1.0, 2.0, 3.0, 4.0]], columns=["a", "a", 0, "b"])
     assert_holds(repeated, [[4]], names=["b"])
     with pytest.raises(ValueError, match="several columns named 'a'"):
@@ -166,9 +180,3 @@ def test_arrays_of_any_layout():
         assert np.array_equal(result, array)
     masked = np.ma.masked_equal(x, 5)
     assert_close(table_to_tensor(masked, None), torch.tensor(masked.filled(nan)), equal_nan=True)
-
-
-def test_is_table(frame_of):
-    assert all(map(is_table, [frame_of(a=[1]), np.ones(1), pd.Series([1]), pl.Series([1])]))
-    proxy = torch.fx.Proxy(torch.fx.Graph().placeholder("x"))
-    assert not any(map(is_table, [torch.ones(1), [1], 1.0, None, "a", {"a": [1]}, proxy]))

@@ -12,6 +12,7 @@ from torch.testing import assert_close
 from torch.utils.data import DataLoader
 
 from torch_ops.nn import BoxCox, YeoJohnson
+from torch_ops.sklearn import PowerTransformer
 
 COLUMNS = {"price": [60e3, 85e3, 120e3, 900e3], "city": list("abab"), "rooms": [1, 2, 2, 7]}
 X = torch.tensor([COLUMNS["price"], COLUMNS["rooms"]]).T
@@ -38,6 +39,63 @@ def test_columns_are_picked_by_name(frame):
 def test_a_second_fit_replaces_names_that_the_first_one_set():
     layer = BoxCox(2).fit(pd.DataFrame(X.numpy(), columns=NAMES))
     assert layer.fit(pd.DataFrame(X.numpy(), columns=["a", "b"])).feature_names == ["a", "b"]
+
+
+@each_library
+def test_a_layer_without_names_refuses_a_frame_that_has_some(frame):
+    area, age = [40, 55, 80, 130, 260], [1, 30, 8, 2, 75]
+    homes, swapped = frame({"area": area, "age": age}), frame({"age": age, "area": area})
+    fitted = YeoJohnson(2).fit(homes)
+    rebuilt, named = YeoJohnson(2), YeoJohnson(2, feature_names=["area", "age"])
+    for layer in (rebuilt, named):
+        layer.load_state_dict(fitted.state_dict())
+    for call in (rebuilt, rebuilt.inverse):
+        for data in (swapped, pd.Series({"age": 1, "area": 40})):
+            with pytest.raises(ValueError, match=r"feature_names=.*frame\.to_numpy\(\)"):
+                call(data)
+    expected = fitted(torch.tensor([area, age]).T)
+    assert_close(named(swapped), expected)
+    assert_close(rebuilt(np.array([area, age]).T), expected)
+    # A single feature has no order to get wrong.
+    assert_close(rebuilt(frame({"age": age}), index=[1]), expected[:, 1:])
+    assert_close(YeoJohnson(1).fit(np.array(age))(frame({"age": age})), expected[:, 1:])
+
+
+@pytest.mark.parametrize("labels", [[0, 1], [1, 0], [("rooms", "sum"), ("price", "sum")]])
+def test_a_layer_with_names_never_reads_by_position(labels):
+    layer = YeoJohnson(2, feature_names=NAMES).fit(X)
+    frame = pd.DataFrame(X.flip(1).numpy(), columns=pd.Index(labels))
+    for call, data in ((layer, frame), (layer, frame.iloc[0]), (layer.fit, frame)):
+        with pytest.raises(ValueError, match="no column 'price', 'rooms'"):
+            call(data)
+
+
+odd_labels = [[2019, 2020, 2021], [2, 0, 1], [("a", 1), ("a", 2), ("b", 1)]]
+
+
+@pytest.mark.parametrize("labels", [["a", "b", 2020], *odd_labels])
+def test_labels_that_are_not_strings_are_matched(labels):
+    x = torch.rand(20, 3).exp() * torch.tensor([1, 10, 100])
+    frame = pd.DataFrame(x.numpy(), columns=pd.Index(labels))
+    swapped, expected = frame.iloc[:, [1, 0, 2]], YeoJohnson(3).fit(x)(x)
+    fitted = YeoJohnson(3).fit(frame)
+    refitted = YeoJohnson(3, feature_names=fitted.feature_names).fit(swapped)
+    for layer in (fitted, refitted):
+        assert_close(layer(swapped), expected)
+        assert_close(layer(swapped.iloc[0]), expected[0])
+    with pytest.raises(ValueError, match="the same columns, in the same order"):
+        fitted.fit([frame, swapped])
+
+
+@pytest.mark.parametrize("labels", [[0, 1, 2], *odd_labels])
+def test_the_transformer_refuses_labels_in_another_order(labels):
+    x = torch.rand(20, 3, dtype=torch.float64).numpy()
+    frame = pd.DataFrame(x, columns=pd.Index(labels))
+    transformer = PowerTransformer().set_output(transform="pandas").fit(frame)
+    assert_close(transformer.inverse_transform(transformer.transform(frame)), x)
+    for call in (transformer.transform, transformer.inverse_transform):
+        with pytest.raises(ValueError, match=r"but the fit had .* X\.to_numpy\(\)"):
+            call(frame.iloc[:, [1, 0, 2]])
 
 
 def test_the_result_has_the_layers_output_dtype():

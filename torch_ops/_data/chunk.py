@@ -16,7 +16,7 @@ class Chunk(NamedTuple):
             data, so it must not be written to.
         dtypes: the data's own dtype, which `rows` may have had to widen. There is one item for an
             array, and one for each column of a frame.
-        names: a frame's column names, if they are distinct strings.
+        names: a frame's column names, if it has some and they are distinct.
     """
 
     rows: Tensor

@@ -51,13 +51,30 @@ def is_series(frame: Native) -> bool:
     return isinstance(_to_narwhals(frame), nw.Series)
 
 
+def labels_of(data: Native) -> list[str] | None:
+    """The labels of a frame's columns, or of a pandas row. Other data has none.
+
+    pandas allows labels such as 2020 and `("price", "mean")`. Each is known by its `str`.
+    """
+    if _is_instance(data, "pandas", "DataFrame") or _is_instance(data, "pandas", "Series"):
+        return _pandas_labels(data)
+    return _to_narwhals(data).columns if is_frame(data) and not is_series(data) else None
+
+
+def has_names(data: Native) -> bool:
+    """Whether the data has labels, other than the 0, 1, 2... that pandas gives to an array."""
+    if _is_instance(data, "pandas", "DataFrame") or _is_instance(data, "pandas", "Series"):
+        return data.axes[-1].tolist() != list(range(data.shape[-1]))
+    return labels_of(data) is not None
+
+
 def frame_columns(frame: Native, names: Sequence[str] | None = None) -> list[Column]:
     """The columns of these names, or all of them. A series is one column, whatever its name."""
     import narwhals.stable.v2 as nw
 
     if _is_instance(frame, "pandas", "DataFrame"):
         # Narwhals refuses a frame with repeated labels, but takes each of its columns.
-        labels = frame.columns.tolist()
+        labels = _pandas_labels(frame)
         return [
             Column(labels[position], _to_narwhals(frame.iloc[:, position]))
             for position in _positions(labels, names)
@@ -84,7 +101,9 @@ def frame_chunks(frame: Native, dim: int, names: Sequence[str] | None) -> Iterat
     if not is_series(frame):
         if dim not in (-1, 1):
             raise ValueError(f"a frame's features are its columns, but dim is {dim}")
-        column_names = _distinct_strings([column.label for column in columns])
+        labels = tuple(str(column.label) for column in columns)
+        if len(set(labels)) == len(labels) and (names is not None or has_names(frame)):
+            column_names = labels
 
     length = len(columns[0].series) if columns else 0
     step = rows_per_chunk(len(columns))
@@ -161,7 +180,7 @@ def _pandas_to_tensor(frame: Native, names: Sequence[str] | None) -> Tensor:
 
     Going through the columns one by one costs milliseconds, which is too slow for serving a row.
     """
-    positions = _positions(frame.columns.tolist(), names)
+    positions = _positions(_pandas_labels(frame), names)
     if positions != list(range(frame.shape[1])):
         frame = frame.take(positions, axis=1)
     # A nullable dtype names the NumPy dtype of its values.
@@ -181,9 +200,8 @@ def _is_pandas_row(series: Native, names: Sequence[str]) -> bool:
     """Whether this is one row, as `frame.iloc[0]` gives it, with the column names as its index."""
     if not _is_instance(series, "pandas", "Series"):
         return False
-    if len(names) == 1:
-        return names[0] in series.index
-    return any(isinstance(label, str) for label in series.index)
+    # The series of a single feature is its column, unless the index holds the feature's name.
+    return len(names) > 1 or (series.index.dtype.kind == "O" and names[0] in map(str, series.index))
 
 
 def _side_by_side(arrays: list[NumPyArray]) -> Tensor:
@@ -206,11 +224,11 @@ def _common_dtype(dtypes: set[np.dtype[np.generic]]) -> np.dtype[np.generic]:
     return np.dtype(np.float64)
 
 
-def _positions(labels: Sequence[Hashable], names: Sequence[str] | None) -> list[int]:
-    """Where the named columns are. A frame without names is read by position, as an array is."""
-    if names is None or (labels and not any(isinstance(label, str) for label in labels)):
+def _positions(labels: Sequence[str], names: Sequence[str] | None) -> list[int]:
+    """Where the named columns are, or all the positions."""
+    if names is None:
         return list(range(len(labels)))
-    positions: dict[Hashable, list[int]] = {}
+    positions: dict[str, list[int]] = {}
     for position, label in enumerate(labels):
         positions.setdefault(label, []).append(position)
 
@@ -226,10 +244,9 @@ def _positions(labels: Sequence[Hashable], names: Sequence[str] | None) -> list[
     return [positions[name][0] for name in names]
 
 
-def _distinct_strings(labels: list[Hashable]) -> tuple[str, ...] | None:
-    """The labels, if each is a string that could pick its column again."""
-    strings = tuple(str(label) for label in labels if isinstance(label, str))
-    return strings if len(set(strings)) == len(labels) else None
+def _pandas_labels(data: Native) -> list[str]:
+    """The labels of a frame's columns, or of a row's values."""
+    return [str(label) for label in data.axes[-1].tolist()]
 
 
 def _to_narwhals(data: Native) -> Native:

@@ -25,8 +25,7 @@ class Source:
             batches, such as a list or a `DataLoader`. Nothing is read or checked until `chunks`.
         dim: where the features lie in a batch. A 1-D batch is one feature.
         key: what to pick from each batch or row: a name for a dict, or a position for a tuple.
-        names: the columns to pick from each frame, in this order. Arrays, series and frames without
-            string names are read whole.
+        names: the columns to pick from each frame, in this order. Arrays and series are read whole.
     """
 
     def __init__(

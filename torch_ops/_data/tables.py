@@ -9,20 +9,13 @@ from .arrays import numpy_to_tensor
 from .frames import frame_to_tensor, is_frame
 
 
-def is_table(data: object) -> bool:
-    """Whether this is a frame, a series or a NumPy array."""
-    if isinstance(data, Tensor):
-        return False
-    return isinstance(data, np.ndarray) or is_frame(data)
-
-
 def table_to_tensor(data: object, names: Sequence[str] | None) -> Tensor:
     """The values of a table as a tensor on the CPU, with NaN for null and masked values.
 
     Args:
         data: a frame, a series or a NumPy array.
-        names: the columns to pick from a frame that has string names, in this order. They also pick
-            from a row of a pandas frame, which is a series with the names as its index.
+        names: the columns to pick from a frame, in this order. They also pick from a row of a
+            pandas frame, which is a series with the names as its index.
 
     Returns:
         A tensor with the shape of the array, `[rows, columns]` for a frame, or 1-D for a series. It

@@ -10,7 +10,7 @@ from torch.compiler import is_dynamo_compiling
 from torch.distributions import Transform
 
 from .._compat import ddp_may_overwrite_buffers, is_fsdp_managed, is_jit_tracing
-from .._data import Data, Key, Source, table_to_tensor
+from .._data import Data, Key, Source, has_names, table_to_tensor
 from .._fit.bounds import Bounds, BoundsArgument
 from .._fit.scalers import fit_as_layer, warn_if_values_merge
 from .._fit.table import Group, read_tables
@@ -41,7 +41,7 @@ class PowerLayer(StatefulLayer):
     tails: bool = True
     dim: int = -1
     nan: float | None = None
-    _names_from_fit: list[str] | None = None
+    _names_from_fit: bool = False  # Then the next fit replaces them. 0.2.0 held a list or None.
 
     def __init__(
         self,
@@ -85,7 +85,7 @@ class PowerLayer(StatefulLayer):
     ) -> _Self:
         """Choose each feature's lambda and scaling from raw data.
 
-        The data may hold zeros, negatives, flags, constants and missing values. A frame with string
+        The data may hold zeros, negatives, flags, constants and missing values. A frame with
         column names sets `feature_names`, unless those were given, in which case they pick the
         columns. If the fit raises an error, the layer is unchanged.
 
@@ -117,7 +117,7 @@ class PowerLayer(StatefulLayer):
         """
         self._check_can_be_fitted()
         parsed, blocks = Bounds.parse(bounds), []
-        given_names = None if self.feature_names is self._names_from_fit else self.feature_names
+        given_names = None if self._names_from_fit else self.feature_names
         source = Source(data, dim=self.dim, key=key, names=given_names)
         with read_tables(source, process_group) as tables:
             if (width := sum(table.width for table in tables)) != self.num_features:
@@ -142,7 +142,8 @@ class PowerLayer(StatefulLayer):
 
         extent = tables[0].extent
         if given_names is None:
-            self.feature_names = self._names_from_fit = list(extent.names) if extent.names else None
+            self.feature_names = list(extent.names) if extent.names else None
+            self._names_from_fit = self.feature_names is not None
         if len(set(extent.dtypes)) == 1:  # The data's own dtype cannot be too coarse for it.
             self._checked_dtypes = frozenset(extent.dtypes)
         self._is_state_checked = True
@@ -163,7 +164,7 @@ class PowerLayer(StatefulLayer):
         Raises:
             RuntimeError: If `x` has another number of features.
             TypeError: If `x` is not a tensor, an array or a frame, or a column is not numeric.
-            ValueError: If a frame lacks one of `feature_names`.
+            ValueError: If a frame lacks one of `feature_names`, or has names and the layer none.
 
         Example:
             >>> import torch, torch_ops
@@ -196,7 +197,7 @@ class PowerLayer(StatefulLayer):
         Raises:
             RuntimeError: If `y` has another number of features.
             TypeError: If `y` is not a tensor, an array or a frame, or a column is not numeric.
-            ValueError: If a frame lacks one of `feature_names`.
+            ValueError: If a frame lacks one of `feature_names`, or has names and the layer none.
 
         Example:
             >>> import torch, torch_ops
@@ -303,9 +304,16 @@ class PowerLayer(StatefulLayer):
         )
 
     def _as_tensor(self, data: Input, index: Index) -> Tensor:
-        names = self.feature_names
-        if names is not None and index is not None:
-            names = [names[i] for i in torch.as_tensor(index, device="cpu").flatten().tolist()]
+        positions: Sequence[int] = range(self.num_features)
+        if index is not None:
+            positions = torch.as_tensor(index, device="cpu").flatten().tolist()
+        names = self.feature_names and [self.feature_names[i] for i in positions]
+        if names is None and len(positions) > 1 and has_names(data):
+            raise ValueError(
+                f"{self._get_name()}: the frame's columns have names, but the layer has none to "
+                "match them with, and a state_dict holds none; build the layer with "
+                "feature_names=[...] in the fitted order, or pass frame.to_numpy() in that order"
+            )
         x = table_to_tensor(data, names)
         if x.ndim == 2 and self.dim not in (-1, 1) and not isinstance(data, np.ndarray):
             raise ValueError(f"a frame's features are its columns, but dim is {self.dim}")
