@@ -100,6 +100,27 @@ def test_a_long_fit_logs_its_passes(caplog, monkeypatch):
     assert caplog.messages[1].startswith("fit: pass 2 over the data")
 
 
+def test_only_a_long_fit_in_a_terminal_draws_a_bar(capsys, monkeypatch):
+    def drawn(quiet_seconds, is_terminal):
+        monkeypatch.setattr("torch_ops._fit.progress._QUIET_SECONDS", quiet_seconds)
+        monkeypatch.setattr("sys.stderr.isatty", lambda: is_terminal)
+        fit_box_cox(list(torch.rand(50, 2).split(10)))
+        return capsys.readouterr().err
+
+    assert drawn(1000, True) == drawn(0, False) == ""
+    assert re.search(r"fit: pass 2: .*/50", drawn(0, True))
+
+
+def test_a_fit_starts_no_thread_and_leaves_the_start_method_open():
+    code = """
+        import multiprocessing, threading, torch, torch_ops
+
+        torch_ops.fit_box_cox(torch.rand(50))
+        print(threading.active_count(), multiprocessing.get_start_method(allow_none=True))
+    """
+    assert run_python(code).split() == ["1", "None"]
+
+
 def test_no_layout_is_copied_whole(tmp_path):
     code = """
         import resource, numpy as np, torch, torch_ops

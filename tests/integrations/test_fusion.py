@@ -12,7 +12,6 @@ from torch.testing import assert_close
 
 import torch_ops
 from torch_ops import box_cox, broadcast_to, lerp, select
-from torch_ops._integrations.after_import import Hook, after_import
 
 
 def test_a_chain_is_one_kernel_and_box_cox_stays_ours(compiler):
@@ -107,26 +106,6 @@ def test_where_fusion_cannot_be_registered_the_kernels_run():
     """
     printed = run_python(first + COMPILE_AND_REPORT, env={"TORCHINDUCTOR_FX_GRAPH_CACHE": "0"})
     assert printed.splitlines() == ["True", "[2.0, 0.0] called"]
-
-
-def test_a_hook_on_a_module_that_torch_has_renamed_says_so():
-    hook = Hook("torch._inductor.renamed", pytest.fail, "Nothing will be fused.")
-    with pytest.warns(RuntimeWarning, match="renamed .*no such module.* Nothing will be fused"):
-        after_import(hook)
-
-
-def test_the_import_finder_leaves_when_its_work_is_done():
-    code = """
-        import sys, torch_ops
-
-        def count():
-            return sum(type(finder).__module__.startswith("torch_ops") for finder in sys.meta_path)
-
-        print(count())
-        import torch._inductor.compile_fx, torch.distributed.tensor
-        print(count())
-    """
-    assert run_python(code).split() == ["1", "0"]
 
 
 def test_importing_the_package_does_not_import_the_compiler():

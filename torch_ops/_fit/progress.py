@@ -2,16 +2,21 @@
 
 import logging
 import sys
+import threading
 import time
-from typing import TYPE_CHECKING, NoReturn
 
 import torch.distributed as dist
-
-if TYPE_CHECKING:
-    from tqdm import tqdm
+from tqdm import tqdm
 
 _LOGGER = logging.getLogger("torch_ops")
 _QUIET_SECONDS = 2.0
+
+
+class _Bar(tqdm):  # type: ignore[type-arg]
+    """A bar without tqdm's thread, and without its lock, which fixes how processes are started."""
+
+    monitor_interval = 0
+    _lock = threading.RLock()
 
 
 def _is_watched() -> bool:
@@ -26,44 +31,32 @@ class Progress:
     """Counts the rows of each pass. After the first seconds it draws a bar and logs each pass."""
 
     def __init__(self) -> None:
-        self._start = time.monotonic()
-        self._passes, self._rows = 1, 0
-        self._rows_of_last_pass: int | None = None
-        self._bar: tqdm[NoReturn] | None = None
+        self._start, self._passes = time.monotonic(), 1
+        self._bar = self._new_bar(total=None)
 
     def __enter__(self) -> "Progress":
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._bar is not None:
-            self._bar.close()
+        self._bar.close()
 
     def add_rows(self, count: int) -> None:
-        self._rows += count
-        if self._bar is not None:
-            self._bar.update(count)
-        elif self._seconds() > _QUIET_SECONDS and _is_watched():
-            from tqdm import tqdm
-
-            self._bar = tqdm(
-                desc=f"fit: pass {self._passes}",
-                total=self._rows_of_last_pass,
-                initial=self._rows,
-                unit=" rows",
-                unit_scale=True,
-                leave=False,
-            )
+        self._bar.update(count)
 
     def end_pass(self) -> None:
-        if self._seconds() > _QUIET_SECONDS:
-            _LOGGER.info(
-                "fit: pass %d over the data ended at %.1f s", self._passes, self._seconds()
-            )
+        self._bar.close()
+        if (seconds := time.monotonic() - self._start) > _QUIET_SECONDS:
+            _LOGGER.info("fit: pass %d over the data ended at %.1f s", self._passes, seconds)
         self._passes += 1
-        self._rows_of_last_pass, self._rows = self._rows, 0
-        if self._bar is not None:
-            self._bar.set_description(f"fit: pass {self._passes}", refresh=False)
-            self._bar.reset(self._rows_of_last_pass)
+        self._bar = self._new_bar(total=self._bar.n)
 
-    def _seconds(self) -> float:
-        return time.monotonic() - self._start
+    def _new_bar(self, total: float | None) -> _Bar:
+        return _Bar(
+            desc=f"fit: pass {self._passes}",
+            total=total,
+            unit=" rows",
+            unit_scale=True,
+            leave=False,
+            delay=max(self._start + _QUIET_SECONDS - time.monotonic(), 0),
+            disable=not _is_watched(),
+        )

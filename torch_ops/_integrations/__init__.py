@@ -1,14 +1,12 @@
 """The operators in torch's other tools. Each module reads the registry."""
 
+import importlib
+import warnings
+from types import ModuleType
+
+import wrapt
+
 from .. import _compat
-from . import inductor
-from .after_import import Hook, after_import
-
-
-def _register_with_dtensor() -> None:
-    from . import dtensor
-
-    dtensor.register()
 
 
 def install() -> None:
@@ -16,12 +14,23 @@ def install() -> None:
 
     Importing either takes about a second, which a program that uses neither should not pay.
     """
-    after_import(
-        Hook(_compat.DTENSOR, _register_with_dtensor, "Its operators will refuse DTensors."),
-        Hook(
-            _compat.INDUCTOR,
-            inductor.register,
-            "Compiled code will call its kernels without fusing them; clear the compile cache when "
-            "you upgrade torch_ops.",
-        ),
+    _register_after(_compat.DTENSOR, ".dtensor", "Its operators will refuse DTensors.")
+    _register_after(
+        _compat.INDUCTOR,
+        ".inductor",
+        "Compiled code will call its kernels without fusing them; clear the compile cache when "
+        "you upgrade torch_ops.",
     )
+
+
+def _register_after(tool: str, integration: str, consequence: str) -> None:
+    """Call the `register` of one of our modules, as soon as torch's module `tool` is imported."""
+
+    @wrapt.when_imported(tool)
+    def register(_: ModuleType) -> None:
+        # An exception would break the tool's import for everything else in the process.
+        try:
+            importlib.import_module(integration, __name__).register()
+        except Exception as error:
+            message = f"torch_ops could not register with {tool} ({error!r}). {consequence}"
+            warnings.warn(message, RuntimeWarning, stacklevel=1)
