@@ -3,6 +3,7 @@
 import logging
 import math
 import re
+import time
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from torch.testing import assert_close
 from torch.utils.data import DataLoader, Dataset, Subset, TensorDataset
 
 from torch_ops import fit_box_cox, fit_yeo_johnson
+from torch_ops._fit.progress import Progress
 from torch_ops.nn import BoxCox, YeoJohnson
 
 
@@ -104,11 +106,15 @@ def test_only_a_long_fit_in_a_terminal_draws_a_bar(capsys, monkeypatch):
     def drawn(quiet_seconds, is_terminal):
         monkeypatch.setattr("torch_ops._fit.progress._QUIET_SECONDS", quiet_seconds)
         monkeypatch.setattr("sys.stderr.isatty", lambda: is_terminal)
-        fit_box_cox(list(torch.rand(50, 2).split(10)))
+        with Progress() as progress:
+            progress.add_rows(400)
+            progress.end_pass()
+            time.sleep(0.15)  # tqdm draws at most ten times a second.
+            progress.add_rows(100)
         return capsys.readouterr().err
 
-    assert drawn(1000, True) == drawn(0, False) == ""
-    assert re.search(r"fit: pass 2: .*/50", drawn(0, True))
+    assert drawn(1000, True) == drawn(0.01, False) == ""
+    assert re.search(r"fit: pass 2: +25%.* 100/400", drawn(0.01, True))
 
 
 def test_a_fit_starts_no_thread_and_leaves_the_start_method_open():

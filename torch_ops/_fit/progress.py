@@ -32,7 +32,14 @@ class Progress:
 
     def __init__(self) -> None:
         self._start, self._passes = time.monotonic(), 1
-        self._bar = self._new_bar(total=None)
+        self._bar = _Bar(
+            desc="fit: pass 1",
+            unit=" rows",
+            unit_scale=True,
+            leave=False,
+            delay=_QUIET_SECONDS,
+            disable=not _is_watched(),
+        )
 
     def __enter__(self) -> "Progress":
         return self
@@ -44,19 +51,10 @@ class Progress:
         self._bar.update(count)
 
     def end_pass(self) -> None:
-        self._bar.close()
         if (seconds := time.monotonic() - self._start) > _QUIET_SECONDS:
             _LOGGER.info("fit: pass %d over the data ended at %.1f s", self._passes, seconds)
         self._passes += 1
-        self._bar = self._new_bar(total=self._bar.n)
-
-    def _new_bar(self, total: float | None) -> _Bar:
-        return _Bar(
-            desc=f"fit: pass {self._passes}",
-            total=total,
-            unit=" rows",
-            unit_scale=True,
-            leave=False,
-            delay=max(self._start + _QUIET_SECONDS - time.monotonic(), 0),
-            disable=not _is_watched(),
-        )
+        self._bar.set_description(f"fit: pass {self._passes}", refresh=False)
+        # The bar's own `reset` would draw it at once, and start the delay again.
+        self._bar.total = self._bar.n
+        self._bar.update(-self._bar.n)
