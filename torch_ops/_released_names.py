@@ -4,10 +4,14 @@ import sys
 
 from ._fit import windows
 from ._layer import bijections, forecast, kind, scaler
+from ._profile import released as profile
 
 sys.modules.update(
     {
         "torch_ops._forecast": forecast,
+        "torch_ops._profile.columns": profile,
+        "torch_ops._profile.likelihood": profile,
+        "torch_ops._profile.transforms": profile,
         "torch_ops._support.bijections": bijections,
         "torch_ops._support.kind": kind,
         "torch_ops.nn._forecast": forecast,

@@ -5,7 +5,7 @@ Each maps data to the normal side, so a distribution of the data takes the inver
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -17,7 +17,9 @@ from ._ops.inv_box_cox import inv_box_cox
 from ._ops.yeo_johnson import inv_yeo_johnson, yeo_johnson
 from ._registry.numbers import Parameter, as_parameter
 
-__all__ = ["BoxCoxTransform", "YeoJohnsonTransform"]
+__all__ = ["BoxCoxTransform", "Range", "YeoJohnsonTransform"]
+
+Range.__module__ = __name__  # for pickles
 
 
 class _PowerTransform(Increasing):
@@ -76,15 +78,17 @@ class _PowerTransform(Increasing):
             >>> transform.log_abs_det_jacobian(x, transform(x)).exp()
             tensor([0.5000, 3.0000])
         """
-        log = self._log(self._expanded(x))
+        log = self._log(x.expand(self.forward_shape(x.shape)))
         # A sample can land on an end of the support, where the logarithm is infinite. The
         # logarithm of the greatest float takes its place, so that the sample's score is finite.
         last = math.log(torch.finfo(log.dtype).max)
         finite = log.nan_to_num(0.0, last, -last)
         return unless_missing((self.lambda1 - 1) * finite, log.isnan()).to(log.dtype)
 
-    def _expanded(self, x: Tensor) -> Tensor:
-        return x.expand(self.forward_shape(x.shape))
+    def _apply(self, operator: Callable[..., Tensor], x: Tensor, **options: object) -> Tensor:
+        """Call an operator with the lambdas. Where it gives NaN, no gradient passes back."""
+        result = operator(x.expand(self.forward_shape(x.shape)), *self._parameters(), **options)
+        return unless_missing(result, result.isnan())
 
 
 class BoxCoxTransform(_PowerTransform):
@@ -137,12 +141,10 @@ class BoxCoxTransform(_PowerTransform):
         return box_cox(x, 0.0, self.lambda2, eps=None)
 
     def _call(self, x: Tensor) -> Tensor:
-        y = box_cox(self._expanded(x), self.lambda1, self.lambda2, eps=None)
-        return unless_missing(y, y.isnan())
+        return self._apply(box_cox, x, eps=None)
 
     def _inverse(self, y: Tensor) -> Tensor:
-        x = inv_box_cox(self._expanded(y), self.lambda1, self.lambda2, eps=0.0)
-        return unless_missing(x, x.isnan())
+        return self._apply(inv_box_cox, y, eps=0.0)
 
 
 class YeoJohnsonTransform(_PowerTransform):
@@ -188,9 +190,7 @@ class YeoJohnsonTransform(_PowerTransform):
         return yeo_johnson(x, 2 * (x < 0))
 
     def _call(self, x: Tensor) -> Tensor:
-        y = yeo_johnson(self._expanded(x), self.lambda1)
-        return unless_missing(y, y.isnan())
+        return self._apply(yeo_johnson, x)
 
     def _inverse(self, y: Tensor) -> Tensor:
-        x = inv_yeo_johnson(self._expanded(y), self.lambda1)
-        return unless_missing(x, x.isnan())
+        return self._apply(inv_yeo_johnson, y)

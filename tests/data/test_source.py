@@ -9,7 +9,14 @@ import pytest
 import torch
 from helpers import run_python
 from torch.testing import assert_close
-from torch.utils.data import DataLoader, Dataset, IterableDataset, Subset, TensorDataset
+from torch.utils.data import (
+    DataLoader,
+    Dataset,
+    IterableDataset,
+    Subset,
+    TensorDataset,
+    default_collate,
+)
 
 from torch_ops._data import Source
 
@@ -190,6 +197,50 @@ def test_what_could_be_misread_is_refused(data, message):
     source = Source(data)
     with pytest.raises(ValueError, match=message):
         list(source.chunks())
+
+
+RAGGED = list(COLUMN[:20].split([3, 5, 2, 2, 7, 1]))
+EQUAL = list(SEQUENCES[:6])
+
+
+@pytest.mark.parametrize("collate", [list, tuple])
+@pytest.mark.parametrize(
+    "samples",
+    [
+        RAGGED,
+        EQUAL,
+        [sample.numpy() for sample in RAGGED],
+        [sample.tolist() for sample in RAGGED],
+        [pd.DataFrame(sample.numpy()) for sample in RAGGED],
+        list(COLUMN[:6, 0]),
+    ],
+    ids=["ragged", "equal", "arrays", "lists", "frames", "scalars"],
+)
+def test_two_samples_are_not_taken_for_features_and_labels(samples, collate):
+    def without_labels(rows):
+        return collate(sample for sample, _ in rows)
+
+    forms = [
+        DataLoader(samples, batch_size=2, collate_fn=collate),
+        DataLoader(Stream(samples), batch_size=2, collate_fn=collate),
+        DataLoader(samples[:2], batch_size=64, collate_fn=collate),
+        [collate(samples[:2])],
+    ]
+    if samples is not EQUAL:  # Two samples of two rows each are just what collating would give.
+        forms.append(DataLoader(pairs(samples, range(6)), batch_size=2, collate_fn=without_labels))
+    for data in forms:
+        with pytest.raises(ValueError, match="2 parts; pass key=0"):
+            read(data)
+
+
+@cases(
+    dataset=Rows(pairs(X, -X)),
+    loader=DataLoader(TensorDataset(X, -X), batch_size=2),
+    own_collate=batched(pairs(X, -X), collate_fn=lambda rows: default_collate(rows)),
+    ready_batches=DataLoader(pairs(X.split(70), (-X).split(70)), batch_size=None),
+)
+def test_labels_of_the_features_shape(data):
+    assert_reads(data, X)
 
 
 @cases(

@@ -98,6 +98,29 @@ def test_a_long_frame_comes_in_chunks(frame_of):
     assert np.array_equal(torch.cat(parts), x)
 
 
+@pytest.mark.parametrize("rows", [4000, 5200])
+def test_a_wide_frame_comes_in_chunks_on_every_pass(frame_of, rows):
+    x = np.arange(rows * 300.0).reshape(rows, 300)
+    source = Source(frame_of(**{f"c{index}": column for index, column in enumerate(x.T)}))
+    for _ in range(2):
+        parts = [chunk.rows for chunk in source.chunks()]
+        assert all(part.numel() <= 2**20 and part.is_contiguous() for part in parts)
+        assert np.array_equal(torch.cat(parts), x)
+
+
+def test_reading_leaves_a_frame_of_objects_as_it_was():
+    frame = pd.DataFrame({"a": [Decimal(1), pd.NA], "b": [2.0, 3]})
+    original = frame.copy()
+    assert_holds(frame, [[1, 2], [nan, 3]])
+    pd.testing.assert_frame_equal(frame, original)
+
+
+def test_unnamed_batches_in_another_order():
+    frame = pd.DataFrame([[1.0, 2.0]])
+    with pytest.raises(ValueError, match="the same columns, in the same order"):
+        list(Source([frame, frame[[1, 0]]]).chunks())
+
+
 def test_frames_as_batches(frame_of):
     first, second = frame_of(a=[1], b=[2]), frame_of(b=[4], a=[3])
     chunks = Source([first, second], names=["a", "b"]).chunks()

@@ -4,6 +4,7 @@ import pickle
 
 import pytest
 import torch
+from pickles import our_names_in_pickle
 from torch import tensor
 from torch.distributions import LogNormal, Normal, TransformedDistribution, biject_to, kl_divergence
 from torch.testing import assert_close
@@ -98,6 +99,22 @@ def test_the_constraints_have_bijections(kind, side):
     assert_close(bijection.inv(value), u)
     slope = torch.autograd.grad(value.sum(), u)[0]
     assert_close(bijection.log_abs_det_jacobian(u, value).expand_as(u), slope.log())
+
+
+@both_transforms
+def test_a_pickle_names_only_public_classes(kind):
+    transform, u = kind(tensor([-0.5, 0.5])), tensor([0.3, 0.7])
+    bijection = biject_to(transform.codomain).with_cache()
+    for name, objects in (
+        (kind.__name__, [transform, transform.inv]),
+        ("Range", [bijection, bijection.inv]),
+    ):
+        assert our_names_in_pickle(objects) == {f"torch_ops.distributions.{name}"}
+        forward, inverse = pickle.loads(pickle.dumps(objects))
+        assert inverse.inv is forward
+        assert_close((forward(u), inverse(u)), (objects[0](u), objects[1](u)))
+    assert forward.inv(forward(u)) is u
+    assert our_names_in_pickle(transform.codomain) == {"torch_ops.distributions.Range"}
 
 
 def test_a_constraints_bijection_has_a_cache_and_a_shape():

@@ -11,8 +11,7 @@ import pytest
 from matplotlib import pyplot
 from scipy import stats
 
-import torch_ops._profile.profile
-from torch_ops import profile_lambda
+from torch_ops import LambdaProfile, profile_lambda
 
 matplotlib.use("agg")
 
@@ -98,5 +97,8 @@ def test_without_matplotlib(monkeypatch):
 
 
 def test_the_docstrings_examples():
-    failed, attempted = doctest.testmod(torch_ops._profile.profile)
-    assert attempted and not failed
+    runner = doctest.DocTestRunner()
+    for public in (LambdaProfile, profile_lambda):
+        for example in doctest.DocTestFinder().find(public, module=False, globs={}):
+            runner.run(example)
+    assert runner.tries >= 15 and runner.failures == 0

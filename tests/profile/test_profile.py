@@ -10,7 +10,9 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import torch
+from helpers import ROOT, run_python
 from numpy.testing import assert_allclose
+from pickles import our_names_in_pickle
 from scipy import optimize, stats
 from sklearn.datasets import load_breast_cancer, load_diabetes
 
@@ -177,6 +179,59 @@ def test_rows_with_a_missing_value_are_left_out(dtype):
     for index, start in enumerate([2, 5]):
         expected = profile_lambda(RESPONSE[start:], design=PREDICTORS[start:])
         assert_allclose(profile.interval[index], expected.interval[0], atol=1e-7)
+
+
+def test_several_factors_are_numpys_indicators():
+    random = np.random.default_rng(1)
+    shop, day = random.integers(25, size=60), random.integers(4, size=60)
+    # The last two predictors are redundant, since the shop decides them.
+    numbers = {"dose": DOSE, "floor": 0.1 * shop + DOSE - DOSE}
+    factors = {"day": day, "shop": shop, "town": shop // 5}
+    design = pd.DataFrame(numbers | {name: pd.Categorical(each) for name, each in factors.items()})
+    data = np.column_stack([RESPONSE, np.where(shop < 3, math.nan, RESPONSE), RESPONSE])
+    results = profile_lambda(data, design=design).log_likelihood(LAMBDAS)
+    for column, result in zip(data.T, results.T, strict=True):
+        y, indicators = column[column > 0], pd.get_dummies(design).to_numpy(float)[column > 0]
+        variances = [least_squares_residuals(stats.boxcox(y, k), indicators).var() for k in LAMBDAS]
+        expected = (np.array(LAMBDAS) - 1) * np.log(y).sum() - len(y) / 2 * np.log(variances)
+        assert_allclose(result, expected, rtol=1e-9)
+    with pytest.raises(ValueError, match=r"too few rows: 4 .* 3 coefficient"):
+        profile_lambda([1, 2, 4, 9], design=pd.Series(list("aabc")))
+
+
+@pytest.mark.long
+def test_memory_follows_the_data_and_not_the_categories_or_the_missing_values():
+    code = """
+        import resource, numpy as np, pandas as pd
+        from torch_ops import profile_lambda
+
+        def peak():
+            return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+        random = np.random.default_rng(0)
+        data, design = random.lognormal(size=(20_000, 12)), random.normal(size=(20_000, 100))
+        profile_lambda(data[:, 0], design=design)
+        before = peak()
+        data[0] = np.nan  # A model for each column would take 190 MB.
+        profile_lambda(data, design=design)
+        profile_lambda(data[:, 0], design=pd.Series(np.arange(20_000) % 1000, dtype="category"))
+        print(peak() - before)
+    """
+    assert float(run_python(code)) < 100
+
+
+@pytest.mark.parametrize("method", ["box-cox", "yeo-johnson"])
+def test_a_pickle_names_only_the_public_class(method):
+    profile = profile_lambda(POSITIVE[:60] - (method != "box-cox"), method, design=PREDICTORS)
+    assert our_names_in_pickle(profile) == {"torch_ops.LambdaProfile"}
+    assert our_names_in_pickle(profile_lambda) == {"torch_ops.profile_lambda"}
+    copy = pickle.loads(pickle.dumps(profile))
+    assert torch.equal(copy.log_likelihood(LAMBDAS), profile.log_likelihood(LAMBDAS))
+
+
+def test_a_profile_of_0_2_0_is_pickled_anew_with_public_names():
+    stored = torch.load(ROOT / "tests" / "stored" / "v3" / "pickles.pt", weights_only=False)
+    assert our_names_in_pickle(stored["profiles"]) == {"torch_ops.LambdaProfile"}
 
 
 def test_a_relation_without_noise():

@@ -5,8 +5,7 @@
 
 from .chunk import Chunk
 from .frames import has_names, labels_of
-from .parts import Key
-from .source import Data, Source
-from .tables import table_to_tensor
+from .items import Key
+from .source import Data, Source, table_to_tensor
 
 __all__ = ["Chunk", "Data", "Key", "Source", "has_names", "labels_of", "table_to_tensor"]

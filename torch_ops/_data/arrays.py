@@ -1,7 +1,9 @@
-"""Reading tensors and NumPy arrays."""
+"""Reading tensors, NumPy arrays and nested lists of numbers."""
 
 import math
 from collections.abc import Iterator
+from functools import cache
+from numbers import Number
 from typing import TypeAlias
 
 import numpy as np
@@ -12,6 +14,7 @@ from torch import Tensor
 from .._registry.checks import FLOATS, INTEGERS, brief
 from .chunk import CHUNK_ELEMENTS, Chunk, rows_per_chunk
 
+DType: TypeAlias = np.dtype[np.generic]
 NumPyArray: TypeAlias = npt.NDArray[np.generic]
 Array: TypeAlias = Tensor | NumPyArray
 
@@ -58,12 +61,39 @@ def numpy_to_tensor(array: NumPyArray) -> Tensor:
     return torch.from_numpy(values)
 
 
-def torch_dtype(dtype: np.dtype[np.generic]) -> torch.dtype:
+def is_number(value: object) -> bool:
+    """Whether this is a Python or NumPy number, or None, which stands for a missing one."""
+    return isinstance(value, (float, int, type(None), np.bool_, Number))
+
+
+def is_numbers(value: object) -> bool:
+    """Whether this is a number, a list or tuple of numbers, or what `tolist()` gives.
+
+    A tuple of lists is not, since that is how `(features, labels)` is written.
+    """
+    if not isinstance(value, (list, tuple)):
+        return is_number(value)
+    if all(map(is_number, value)):
+        return True
+    return isinstance(value, list) and all(
+        isinstance(part, (list, tuple)) and len(part) == len(value[0]) and is_numbers(part)
+        for part in value
+    )
+
+
+def numbers_to_numpy(numbers: object) -> NumPyArray:
+    """An array of the numbers. None, decimals and huge integers make it float64."""
+    array = np.asarray(numbers)
+    return array.astype(np.float64) if array.dtype == object else array
+
+
+@cache
+def torch_dtype(dtype: DType) -> torch.dtype:
     """The dtype in which torch holds values of a NumPy dtype."""
     return torch.from_numpy(np.empty(0, _native_dtype(dtype))).dtype
 
 
-def _native_dtype(dtype: np.dtype[np.generic]) -> np.dtype[np.generic]:
+def _native_dtype(dtype: DType) -> DType:
     """The dtype in this machine's byte order. Torch has no long double, so that becomes float64."""
     if dtype.kind not in "biuf":
         raise TypeError(f"data must have a real dtype, got {dtype}")
@@ -87,8 +117,6 @@ def _features_last(array: Array, dim: int) -> Array:
         return array.reshape(-1, 1)
     if not -array.ndim <= dim < array.ndim:
         raise ValueError(f"dim is {dim}, but the data has shape {brief(array.shape)}")
-    if dim in (-1, array.ndim - 1):
-        return array
     return array.movedim(dim, -1) if isinstance(array, Tensor) else np.moveaxis(array, dim, -1)
 
 

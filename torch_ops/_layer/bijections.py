@@ -53,9 +53,9 @@ class Increasing(Transform):
 
 
 class _Inverse(InverseTransform):
-    def __getstate__(self) -> dict[str, Any]:
-        # Torch's own method leaves out `_inv`, which here is the transform that this one inverts.
-        return self.__dict__.copy()
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Torch would leave out the transform that this one inverts, and name this private class.
+        return getattr, (self.inv, "inv")
 
 
 def unless_missing(value: Tensor, missing: Tensor) -> Tensor:
@@ -69,7 +69,7 @@ def equal(a: Tensor, b: Tensor) -> bool:
 
 
 class Range(constraints.interval):
-    """A closed half-line or the whole line, element by element."""
+    """The constraint of a closed half-line or the whole line, element by element."""
 
     def check(self, value: Tensor) -> Tensor:
         # The operators round their parameters to the value's dtype. The bounds are rounded in the
@@ -77,9 +77,13 @@ class Range(constraints.interval):
         dtype = value.dtype if value.is_floating_point() else self.lower_bound.dtype
         return (self.lower_bound.to(dtype) <= value) & (value <= self.upper_bound.to(dtype))
 
+    def bijection(self) -> Transform:
+        """The map from the real line onto this range, which `biject_to` and `transform_to` give."""
+        return _OntoRange(self)
+
 
 class _OntoRange(Increasing):
-    """Maps the real line onto a `Range`, for `biject_to` and `transform_to`.
+    """Maps the real line onto a `Range`.
 
     The map is `end + exp(x)` above a lower end, `end - exp(-x)` below an upper end, and the
     identity where there is no end. `_side` is 1, -1 and 0 in those cases.
@@ -93,6 +97,9 @@ class _OntoRange(Increasing):
         low, high = torch.broadcast_tensors(codomain.lower_bound, codomain.upper_bound)
         self._side = low.isfinite().to(torch.int8) - high.isfinite().to(torch.int8)
         self._end = low.where(low.isfinite(), high).where(self._side != 0, 0)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Range.bijection, (self.codomain,), self.__getstate__()  # This names a public class.
 
     def _end_beside(self, value: Tensor) -> Tensor:
         """The end in the value's dtype, so that a float64 end does not promote the result."""
@@ -115,5 +122,5 @@ class _OntoRange(Increasing):
     inverse_shape = forward_shape
 
 
-biject_to.register(Range, _OntoRange)
-transform_to.register(Range, _OntoRange)
+biject_to.register(Range, Range.bijection)
+transform_to.register(Range, Range.bijection)

@@ -6,29 +6,51 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._data import Data, Source
-from .._data.arrays import numpy_to_tensor
-from .._data.frames import Column, column_values, frame_columns, is_categorical, is_frame
+from .._data import Data, Source, table_to_tensor
+from .._data.frames import Native, frame_columns, is_frame
 
-# A direction this much weaker than the strongest is the rounding error of a redundant predictor.
+# A direction this much weaker than a whole predictor is the rounding error of a redundant one.
 _RANK_TOLERANCE = 1e-7
 
 
 class LinearModel:
-    """Least squares on an intercept and on predictors of shape `[rows, predictors]`."""
+    """Least squares on predictors of shape `[rows, predictors]`, and an intercept for each group.
 
-    def __init__(self, predictors: Tensor) -> None:
-        self._basis = _orthonormal_basis(predictors)
-        self.coefficients = 1 + self._basis.shape[1]
+    Taking out the means of the groups does what an indicator for each would, at no cost for each.
+    """
+
+    def __init__(self, predictors: Tensor, groups: Tensor) -> None:
+        _, self._groups, self._sizes = groups.unique(return_inverse=True, return_counts=True)
+        within_groups = self._centered(_standardized(predictors))
+        directions, strengths, _ = torch.linalg.svd(within_groups, full_matrices=False)
+        self._basis = directions[:, strengths > _RANK_TOLERANCE * strengths[:1].clamp(min=1)]
+        self.coefficients = max(len(self._sizes), 1) + self._basis.shape[1]
 
     def residuals(self, response: Tensor) -> Tensor:
         """What the best fit leaves of a response of shape `[rows]`."""
-        centered = response - response.mean()
+        centered = self._centered(response[:, None])[:, 0]
         return centered - self._basis @ (centered @ self._basis)
 
+    def _centered(self, table: Tensor) -> Tensor:
+        if len(self._sizes) == 1:  # This takes a tenth of the time.
+            return table - table.mean(0)
+        sums = table.new_zeros(len(self._sizes), table.shape[1]).index_add_(0, self._groups, table)
+        return table - (sums / self._sizes[:, None]).index_select(0, self._groups)
 
-def read_design(design: Data, rows: int) -> Tensor:
-    """The predictors as float64 `[rows, predictors]`, with NaN for what is missing."""
+
+def _standardized(predictors: Tensor) -> Tensor:
+    """The predictors that vary, each centered and of length 1, whatever its unit and offset."""
+    # Subtracting a row is exact for a narrow predictor, and makes a constant one exactly 0.
+    offsets = predictors - predictors[:1]
+    varying = offsets[:, (offsets != 0).any(0)]
+    if varying.numel():
+        varying /= varying.abs().amax(0)
+        varying -= varying.mean(0)
+    return varying / varying.norm(dim=0)
+
+
+def read_design(design: Data, rows: int) -> tuple[Tensor, Tensor]:
+    """The predictors and the groups of a `LinearModel`, in float64 with NaN for what is missing."""
     if isinstance(design, np.ndarray) and design.dtype.kind in "OSTU":
         raise TypeError(
             f"design is an array of dtype {design.dtype}; pass it as a frame or a series, whose "
@@ -36,53 +58,57 @@ def read_design(design: Data, rows: int) -> Tensor:
         )
     if isinstance(design, list | tuple) and any(isinstance(item, str) for item in design):
         raise TypeError("design holds strings; pass the predictors themselves, as in frame[names]")
+
     if is_frame(design):
-        blocks = [_encode(column) for column in frame_columns(design)]
-        predictors = torch.cat(blocks, 1) if blocks else None
+        columns = frame_columns(design)
+        factors = [_codes(column) for column in columns if _is_categorical(column)]
+        numbers = [table_to_tensor(each, None) for each in columns if not _is_categorical(each)]
     else:
         blocks = [chunk.rows.double() for chunk in Source(design).chunks()]
-        predictors = torch.cat(blocks) if blocks else None
-
-    if predictors is None:
+        factors, numbers = [], [torch.cat(blocks)] if blocks else []
+    if not factors + numbers:
         raise ValueError("design is empty; pass None for a model with no predictors")
-    if len(predictors) != rows:
+    if (length := len((factors + numbers)[0])) != rows:
         raise ValueError(
-            f"design has {len(predictors)} rows, but data has {rows}; pass one row of predictors "
-            "for each row of data"
+            f"design has {length} rows, but data has {rows}; pass one row of predictors for each "
+            "row of data"
         )
+
+    # The factor with the most categories gives the groups, and the others become indicators.
+    factors.sort(key=lambda codes: float(codes.nan_to_num().max()))
+    nothing = torch.zeros(rows, 0, dtype=torch.float64, device="cpu")
+    groups = factors.pop() if factors else nothing.new_zeros(rows)
+    predictors = torch.column_stack(
+        [nothing, *map(Tensor.double, numbers), *map(_indicators, factors)]
+    )
     if predictors.isinf().any():
         raise ValueError("design holds an infinity; replace that with NaN, which drops the row")
-    return predictors
+    return predictors, groups
 
 
-def _encode(column: Column) -> Tensor:
-    """One predictor for a numeric column, or one indicator for each category."""
-    if not is_categorical(column):
-        return numpy_to_tensor(column_values(column)).double()[:, None]
+def _is_categorical(column: Native) -> bool:
+    import narwhals.stable.v2 as nw
 
-    series = column.series
-    present = ~series.is_null().to_numpy()
-    codes: dict[object, int] = {}
-    row_codes = [codes.setdefault(value, len(codes)) for value in series.drop_nulls().to_list()]
-    if len(codes) == len(row_codes) > 1:
+    if column.dtype == nw.Object:  # In pandas, a missing value can hide that it has strings.
+        return any(isinstance(value, str) for value in column.to_list())
+    return column.dtype in (nw.String, nw.Categorical, nw.Enum)
+
+
+def _codes(column: Native) -> Tensor:
+    """Each row's category as a number from 0 up, or NaN."""
+    known: dict[object, int] = {}
+    present = [known.setdefault(value, len(known)) for value in column.drop_nulls().to_list()]
+    if len(known) == len(present) > 1:
         raise ValueError(
-            f"design's column {column.label!r:.99} has another category in every row, so it would "
+            f"design's column {column.name!r:.99} has another category in every row, so it would "
             "fit any data exactly; drop it, or convert it to numbers"
         )
-    indicators = np.zeros((len(series), max(len(codes), 1)))
-    indicators[np.flatnonzero(present), row_codes] = 1
-    indicators[~present] = math.nan
-    return torch.from_numpy(indicators)
+    codes = np.full(len(column), math.nan)
+    codes[~column.is_null().to_numpy()] = present
+    return torch.from_numpy(codes)
 
 
-def _orthonormal_basis(predictors: Tensor) -> Tensor:
-    """Columns that span the centered predictors, whatever their units and offsets."""
-    # Subtracting a row is exact for a narrow predictor, and makes a constant one exactly 0.
-    offsets = predictors - predictors[:1]
-    varying = offsets[:, (offsets != 0).any(0)]
-    if varying.shape[1] == 0:
-        return varying
-    scaled = varying / varying.abs().amax(0)
-    centered = scaled - scaled.mean(0)
-    directions, strengths, _ = torch.linalg.svd(centered / centered.norm(dim=0), False)
-    return directions[:, strengths > _RANK_TOLERANCE * strengths[0]]
+def _indicators(codes: Tensor) -> Tensor:
+    """A column for each category. The rows that have none are NaN."""
+    matches = codes[:, None] == codes.nan_to_num().unique()
+    return matches.double().masked_fill_(codes.isnan()[:, None], math.nan)

@@ -10,9 +10,10 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from torch import Tensor
 
-from .columns import ColumnProfile, Summary
+from .estimates import Estimate, Summary, likelihoods_of
+from .likelihoods import Likelihood
 from .search import cutoff
-from .text import format_lambdas, format_skewness, shorten
+from .text import format_lambdas, format_skewness, interval_title, shorten, title
 
 _BLUE, _ORANGE, _GRAY = "#2b6cb0", "#c05621", "0.4"
 _WIDTH, _ROW_HEIGHT, _TITLE_HEIGHT = 11.0, 2.8, 0.5  # in inches
@@ -24,57 +25,56 @@ _MOST_BINS = 40
 _CROWDED_SHARE, _TALL_BAR = 0.5, 100
 
 
-def draw(summary: Summary, columns: list[ColumnProfile]) -> Figure:
+def draw(summary: Summary, columns: list[Estimate]) -> Figure:
     """One row for each column: the likelihood, and the distribution before and after."""
     height = _TITLE_HEIGHT + _ROW_HEIGHT * len(columns)
     layout = ConstrainedLayoutEngine(h_pad=0.1, w_pad=0.1)
     figure = pyplot.figure(figsize=(_WIDTH, height), layout=layout)
-    title = summary.title
-    if len(columns) < len(summary.columns):
-        title += f" ({len(columns)} of {len(summary.columns)} columns)"
-    figure.suptitle(title)
+    shown, total = len(columns), len(summary["columns"])
+    figure.suptitle(title(summary) + (f" ({shown} of {total} columns)" if shown < total else ""))
 
     grid = figure.subplots(len(columns), 3, squeeze=False)
-    for column, (curve, before, after) in zip(columns, grid, strict=True):
-        _draw_likelihood(curve, column, summary)
-        _draw_before(before, column, summary)
-        _draw_after(after, column, summary)
+    for column, likelihood, row in zip(columns, likelihoods_of(columns), grid, strict=True):
+        _draw_likelihood(row[0], column, likelihood, summary)
+        _draw_distributions(row[1], row[2], column, likelihood, summary["has_design"])
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
         axes.locator_params(axis="x", nbins=5)
     return figure
 
 
-def _draw_likelihood(axes: Axes, column: ColumnProfile, summary: Summary) -> None:
-    low, high = column.interval
+def _draw_likelihood(
+    axes: Axes, column: Estimate, likelihood: Likelihood, summary: Summary
+) -> None:
+    low, high = column["interval"]
     margin = 0.6 * (high - low)
     lambdas = np.linspace(low - margin, high + margin, _CURVE_POINTS)
-    peak = column.likelihood.score(column.lambda1)
-    axes.plot(lambdas, [column.likelihood.score(k) - peak for k in lambdas.tolist()], color=_BLUE)
+    peak = likelihood.score(column["lambda1"])
+    axes.plot(lambdas, [likelihood.score(k) - peak for k in lambdas.tolist()], color=_BLUE)
     band = axes.axvspan(low, high, color=_BLUE, alpha=0.15, linewidth=0)
-    axes.axvline(column.lambda1, color=_ORANGE)
-    axes.axhline(-cutoff(summary.level), color=_GRAY, linestyle=":")
+    axes.axvline(column["lambda1"], color=_ORANGE)
+    axes.axhline(-cutoff(summary["level"]), color=_GRAY, linestyle=":")
 
     estimate, low_text, high_text = format_lambdas(column)
     _set_title(axes, column, f"lambda = {estimate}")
-    label = f"{summary.interval_title}\n{low_text} to {high_text}"
+    label = f"{interval_title(summary)}\n{low_text} to {high_text}"
     axes.legend([band], [label], loc="lower center", fontsize=8, handlelength=1, framealpha=1)
     axes.set(xlabel="lambda", ylabel="log-likelihood ratio")
 
 
-def _draw_before(axes: Axes, column: ColumnProfile, summary: Summary) -> None:
-    if summary.has_design:
-        _draw_standardized(axes, column.likelihood.standard_residuals(1.0))
+def _draw_distributions(
+    before: Axes, after: Axes, column: Estimate, likelihood: Likelihood, has_design: bool
+) -> None:
+    if has_design:
+        _draw_standardized(before, likelihood.standard_residuals(1.0))
     else:
-        _draw_histogram(axes, column.likelihood.values)
-    _set_title(axes, column, f"before: skewness {format_skewness(column.skewness_before)}")
-    axes.set_xlabel("standardized residual" if summary.has_design else "value")
-
-
-def _draw_after(axes: Axes, column: ColumnProfile, summary: Summary) -> None:
-    _draw_standardized(axes, column.likelihood.standard_residuals(column.lambda1))
-    _set_title(axes, column, f"after: skewness {format_skewness(column.skewness_after)}")
-    axes.set_xlabel("standardized residual" if summary.has_design else "standardized value")
+        _draw_histogram(before, likelihood.values)
+    _draw_standardized(after, likelihood.standard_residuals(column["lambda1"]))
+    before.set_xlabel("standardized residual" if has_design else "value")
+    after.set_xlabel("standardized residual" if has_design else "standardized value")
+    skewness_before, skewness_after = map(format_skewness, column["skewness"])
+    _set_title(before, column, f"before: skewness {skewness_before}")
+    _set_title(after, column, f"after: skewness {skewness_after}")
 
 
 def _draw_standardized(axes: Axes, values: Tensor) -> None:
@@ -102,7 +102,8 @@ def _draw_histogram(axes: Axes, values: Tensor) -> npt.NDArray[np.float64]:
     return edges
 
 
-def _set_title(axes: Axes, column: ColumnProfile, text: str) -> None:
-    name = f"column {column.name}" if column.name.isdigit() else shorten(column.name, _NAME_WIDTH)
+def _set_title(axes: Axes, column: Estimate, text: str) -> None:
+    name = column["name"]
+    name = f"column {name}" if name.isdigit() else shorten(name, _NAME_WIDTH)
     # Matplotlib would otherwise read a name with dollar signs as a formula.
     axes.set_title(f"{name}\n{text}", fontsize=10, parse_math=False, usetex=False)

@@ -2,18 +2,21 @@
 
 import importlib.util
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal, SupportsIndex
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal, SupportsIndex
 
 import numpy as np
 import numpy.typing as npt
 import torch
 from torch import Tensor
 
-from .._data import Data
+from .._data import Data, Source
+from .._data.frames import frame_columns, is_frame
 from .._layer.kind import Kind
 from .._registry.checks import brief
-from .columns import ColumnProfile, Estimator, Summary, read_columns
+from . import released
 from .design import read_design
+from .estimates import Column, Estimate, Summary, estimate, likelihoods_of
 from .text import format_table
 
 if TYPE_CHECKING:
@@ -47,13 +50,16 @@ class LambdaProfile:
 
     def __init__(self, summary: Summary) -> None:
         self._summary = summary
-        columns = summary.columns
-        self.names = tuple(column.name for column in columns)
-        self.lambda1 = _as_float64([column.lambda1 for column in columns])
-        self.interval = _as_float64([column.interval for column in columns])
-        self.skewness = _as_float64(
-            [(column.skewness_before, column.skewness_after) for column in columns]
-        )
+        columns = summary["columns"]
+        self.names = tuple(column["name"] for column in columns)
+        self.lambda1 = _as_float64([column["lambda1"] for column in columns])
+        self.interval = _as_float64([column["interval"] for column in columns])
+        self.skewness = _as_float64([column["skewness"] for column in columns])
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if isinstance(state["_summary"], released.Summary):
+            self._summary = released.migrated(state["_summary"])
 
     def log_likelihood(self, lambdas: Tensor | npt.ArrayLike) -> Tensor:
         """Each column's log-likelihood at each of these lambdas.
@@ -79,9 +85,9 @@ class LambdaProfile:
         points = torch.atleast_1d(_as_float64(lambdas))
         if points.ndim != 1 or not points.isfinite().all():
             raise ValueError(f"lambdas must be finite and 1-D, got shape {brief(points.shape)}")
-        likelihoods = [column.likelihood for column in self._summary.columns]
-        table = [[each.log_likelihood(k) for each in likelihoods] for k in points.tolist()]
-        return _as_float64(table).reshape(len(points), len(likelihoods))
+        likelihoods = likelihoods_of(self._summary["columns"])
+        table = [[each.log_likelihood(k) for k in points.tolist()] for each in likelihoods]
+        return _as_float64(table).T.contiguous()
 
     def plot(self, columns: str | int | Sequence[str | int] | None = None) -> "Figure":
         """Draw each column's likelihood with its interval, and its distribution before and after.
@@ -105,7 +111,7 @@ class LambdaProfile:
             3
         """
         if columns is None:
-            chosen = self._summary.columns[:_PLOTTED_BY_DEFAULT]
+            chosen = self._summary["columns"][:_PLOTTED_BY_DEFAULT]
         elif isinstance(columns, (str, int, np.integer)):
             chosen = [self._column(columns)]
         else:
@@ -122,8 +128,8 @@ class LambdaProfile:
     def __repr__(self) -> str:
         return format_table(self._summary)
 
-    def _column(self, choice: str | SupportsIndex) -> ColumnProfile:
-        columns = self._summary.columns
+    def _column(self, choice: str | SupportsIndex) -> Estimate:
+        columns = self._summary["columns"]
         if isinstance(choice, str):
             if choice in self.names:
                 return columns[self.names.index(choice)]
@@ -182,13 +188,37 @@ def profile_lambda(
     if not 0 < level < 1:
         raise ValueError(f"level must be between 0 and 1, such as 0.95, got {level}")
 
-    table, names = read_columns(data)
-    shifts = _shifts(lambda2, len(names))
-    predictors = table[:, :0] if design is None else read_design(design, len(table))
-    estimator = Estimator(kind, level, predictors)
-    columns = list(map(estimator.profile, names, table.T, shifts))
-    dropped_rows = int(predictors.isnan().any(1).sum())
-    return LambdaProfile(Summary(kind, level, design is not None, columns, dropped_rows))
+    table, names = _read_columns(data)
+    shifts = _shifts(lambda2, len(names)) if kind is Kind.BOX_COX else [None] * len(names)
+    # The intercept alone is the model of a constant predictor.
+    predictors, groups = read_design(np.zeros(len(table)) if design is None else design, len(table))
+    complete = ~(predictors.isnan().any(1) | groups.isnan())
+    predictors, groups = predictors[complete], groups[complete]
+    columns = [
+        Column(name=name, values=raw[complete], shift=shift, predictors=predictors, groups=groups)
+        for name, raw, shift in zip(names, table.T, shifts, strict=True)
+    ]
+    summary = Summary(
+        columns=list(map(partial(estimate, level=level), columns, likelihoods_of(columns))),
+        level=level,
+        has_design=design is not None,
+        dropped_rows=len(table) - len(groups),
+    )
+    return LambdaProfile(summary)
+
+
+def _read_columns(data: Data) -> tuple[Tensor, list[str]]:
+    """The data as float64 `[rows, features]`, and each column's name or else its position."""
+    chunks = list(Source(data).chunks())
+    if not chunks:
+        raise ValueError("data is empty; pass a column of at least three values")
+    table = torch.cat([chunk.rows.double() for chunk in chunks])
+    if is_frame(data):
+        labels = [column.name for column in frame_columns(data)]
+    else:
+        labels = list(chunks[0].names or range(table.shape[1]))
+    names = [str(index if label in (None, "") else label) for index, label in enumerate(labels)]
+    return table, names
 
 
 def _shifts(lambda2: Tensor | npt.ArrayLike | None, features: int) -> list[float]:

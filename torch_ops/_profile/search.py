@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable
 from statistics import NormalDist
 
-from .likelihood import Likelihood
+from .likelihoods import Likelihood
 
-# The scan's distances from the origin, and the step of a difference, are in `Transform.unit`s.
+# The scan's distances from the origin, and the step of a difference, are in `Likelihood.unit`s.
 _SCAN = [math.sinh(step / 4) for step in range(-12, 13)]
 _DIFFERENCE_STEP = 1e-5  # It balances the rounding error of a central difference with its bias.
 
@@ -20,7 +20,7 @@ def cutoff(level: float) -> float:
 
 def find_maximum(likelihood: Likelihood) -> float:
     """The lambda of greatest likelihood."""
-    origin, unit = likelihood.transform.origin, likelihood.transform.unit
+    origin, unit = likelihood.origin, likelihood.unit
 
     def rise(lambda1: float) -> float:
         step = _DIFFERENCE_STEP * max(unit, abs(lambda1 - origin))
@@ -34,7 +34,7 @@ def find_maximum(likelihood: Likelihood) -> float:
 def find_interval(likelihood: Likelihood, best: float, level: float) -> tuple[float, float]:
     """The nearest lambdas on each side of `best` that a likelihood-ratio test would reject."""
     threshold = likelihood.score(best) - cutoff(level)
-    step = likelihood.transform.unit / math.sqrt(len(likelihood.values))  # about a standard error
+    step = likelihood.unit / math.sqrt(len(likelihood.values))  # about a standard error
 
     def excess(lambda1: float) -> float:
         return likelihood.score(lambda1) - threshold

@@ -3,7 +3,7 @@
 import math
 import unicodedata
 
-from .columns import ColumnProfile, Summary
+from .estimates import Estimate, Summary
 
 _LINE_WIDTH = 80
 _LEAST_NAME_WIDTH = 8
@@ -15,9 +15,9 @@ _ELLIPSIS = "..."
 
 def format_table(summary: Summary) -> str:
     """A title, a heading, and a line for each column. A long table loses its middle."""
-    columns = summary.columns
-    is_shortened = len(columns) > _MOST_ROWS
-    if is_shortened:
+    columns = summary["columns"]
+    left_out = len(columns) - 2 * _ROWS_AT_EACH_END if len(columns) > _MOST_ROWS else 0
+    if left_out:
         columns = columns[:_ROWS_AT_EACH_END] + columns[-_ROWS_AT_EACH_END:]
 
     estimates, lows, highs = zip(*map(format_lambdas, columns), strict=True)
@@ -26,28 +26,41 @@ def format_table(summary: Summary) -> str:
     ]
     figures = [
         _right("lambda", *estimates),
-        _right(summary.interval_title, *intervals),
-        _right("skew before", *(format_skewness(column.skewness_before) for column in columns)),
-        _right("skew after", *(format_skewness(column.skewness_after) for column in columns)),
+        _right(interval_title(summary), *intervals),
+        _right("skew before", *(format_skewness(column["skewness"][0]) for column in columns)),
+        _right("skew after", *(format_skewness(column["skewness"][1]) for column in columns)),
     ]
     room = max(_LINE_WIDTH - sum(len(_GAP + cells[0]) for cells in figures), _LEAST_NAME_WIDTH)
-    names = _left("column", *(shorten(column.name, room) for column in columns))
+    names = _left("column", *(shorten(column["name"], room) for column in columns))
 
     heading, *lines = (_GAP.join(cells) for cells in zip(names, *figures, strict=True))
-    if is_shortened:
-        lines.insert(_ROWS_AT_EACH_END, f"{_ELLIPSIS} {len(summary.columns) - len(columns)} more")
-    return "\n".join([summary.title, heading, *lines])
+    if left_out:
+        lines.insert(_ROWS_AT_EACH_END, f"{_ELLIPSIS} {left_out} more")
+    return "\n".join([title(summary), heading, *lines])
 
 
-def format_lambdas(column: ColumnProfile) -> tuple[str, str, str]:
+def title(summary: Summary) -> str:
+    """The transform and the model."""
+    name = "Yeo-Johnson" if summary["columns"][0]["shift"] is None else "Box-Cox"
+    model = " of a linear model's residuals" if summary["has_design"] else ""
+    count = summary["dropped_rows"]
+    return f"{name} profile{model}" + (f" ({count} incomplete rows left out)" if count else "")
+
+
+def interval_title(summary: Summary) -> str:
+    """The interval's name, with its level."""
+    return f"{100 * summary['level']:.10g}% interval"
+
+
+def format_lambdas(column: Estimate) -> tuple[str, str, str]:
     """Lambda and the ends of its interval, with enough digits to tell them apart."""
-    low, high = column.interval
+    low, high = column["interval"]
     if max(abs(low), abs(high)) >= 1e4:
         style = ".2e"
     else:
         width = max(high - low, 1e-6)
         style = f".{max(3, 1 - math.floor(math.log10(width)))}f"
-    return format(column.lambda1, style), format(low, style), format(high, style)
+    return format(column["lambda1"], style), format(low, style), format(high, style)
 
 
 def format_skewness(skewness: float) -> str:
