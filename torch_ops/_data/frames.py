@@ -107,11 +107,13 @@ def _read_pandas(frame: Native, positions: Sequence[int]) -> tuple[NumPyArray, l
     # A nullable dtype names the NumPy dtype of its values.
     dtypes = [getattr(dtype, "numpy_dtype", dtype) for dtype in frame.dtypes.tolist()]
     is_plain = [isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes]
-    if others := [position for position, plain in enumerate(is_plain) if not plain]:
-        columns = [_numbers_in(column) for column in frame_columns(frame.take(others, axis=1))]
-        frame = frame.copy(deep=False)
-        frame.isetitem(others, np.stack(columns, 1))
-        return _read_pandas(frame, range(len(dtypes)))
+    if not all(is_plain):
+        columns = [
+            column.array if plain else _numbers_in(_to_narwhals(column))
+            for (_, column), plain in zip(frame.items(), is_plain, strict=True)
+        ]
+        numeric = sys.modules["pandas"].DataFrame(dict(enumerate(columns)))
+        return _read_pandas(numeric, range(len(columns)))
 
     common = _common_dtype(dtypes)
     if common.kind != "f" and not frame.isna().to_numpy().any():
