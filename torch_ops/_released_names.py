@@ -10,7 +10,6 @@ sys.modules.update(
     {
         "torch_ops._forecast": forecast,
         "torch_ops._profile.columns": profile,
-        "torch_ops._profile.likelihood": profile,
         "torch_ops._profile.transforms": profile,
         "torch_ops._support.bijections": bijections,
         "torch_ops._support.kind": kind,

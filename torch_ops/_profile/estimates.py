@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from .design import LinearModel
-from .likelihoods import Likelihood, OneSided, TwoSided
+from .likelihood import Likelihood
 from .search import find_interval, find_maximum
 
 # With a single residual degree of freedom, some lambda usually fits the data exactly.
@@ -55,7 +55,9 @@ def likelihoods_of(columns: Iterable[Column]) -> Iterator[Likelihood]:
         if modelled is None or modelled[0] is not predictors or not modelled[1].equal(present):
             model = LinearModel(predictors[present], column["groups"][present])
             modelled = predictors, present
-        yield _likelihood(column, column["values"][present], model)
+        values = column["values"][present]
+        _check_values(column, values, model)
+        yield Likelihood(values, model, column["shift"])
 
 
 def estimate(column: Column, likelihood: Likelihood, level: float) -> Estimate:
@@ -82,7 +84,7 @@ def estimate(column: Column, likelihood: Likelihood, level: float) -> Estimate:
     }
 
 
-def _likelihood(column: Column, values: Tensor, model: LinearModel) -> Likelihood:
+def _check_values(column: Column, values: Tensor, model: LinearModel) -> None:
     if values.isinf().any():
         raise _refusal(column, "holds an infinity; replace that with NaN, which is skipped")
     needed = model.coefficients + _SPARE_ROWS
@@ -95,19 +97,12 @@ def _likelihood(column: Column, values: Tensor, model: LinearModel) -> Likelihoo
     least, greatest = map(float, torch.aminmax(values))
     if least == greatest:
         raise _refusal(column, "is constant, so every lambda suits it equally; drop it")
-
-    shift = column["shift"]
-    if shift is None and least < 0 < greatest:
-        return TwoSided(values, model)
-    if shift is None:
-        return OneSided(values, model, shift=1.0, sign=-1 if least < 0 else 1)
-    if least + shift <= 0:
+    if column["shift"] is not None and least + column["shift"] <= 0:
         raise _refusal(
             column,
             f"is not positive: its least value is {least:g}; pass a lambda2 above {0 - least:g}, "
             'or method="yeo-johnson"',
         )
-    return OneSided(values, model, shift)
 
 
 def _refusal(column: Column, problem: str) -> ValueError:

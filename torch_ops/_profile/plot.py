@@ -11,7 +11,7 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from torch import Tensor
 
 from .estimates import Estimate, Summary, likelihoods_of
-from .likelihoods import Likelihood
+from .likelihood import Likelihood
 from .search import cutoff
 from .text import format_lambdas, format_skewness, interval_title, shorten, title
 

@@ -1,4 +1,7 @@
-"""The classes that a profile's pickle of 0.2.0 names, and the summary that they amount to."""
+"""The classes that a profile's pickle of 0.2.0 names, and the summary that they amount to.
+
+It also names `Likelihood` and `LinearModel`, which serve only to hold their old attributes.
+"""
 
 import math
 from collections import namedtuple
@@ -9,7 +12,7 @@ from . import estimates
 
 Summary = namedtuple("Summary", "kind level has_design columns dropped_rows")
 ColumnProfile = namedtuple("ColumnProfile", "name likelihood lambda1 interval before after")
-Likelihood = BoxCox = NegativeYeoJohnson = SignedYeoJohnson = SimpleNamespace
+BoxCox = NegativeYeoJohnson = SignedYeoJohnson = SimpleNamespace
 
 
 def migrated(summary: Summary) -> estimates.Summary:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from statistics import NormalDist
 
-from .likelihoods import Likelihood
+from .likelihood import Likelihood
 
 # The scan's distances from the origin, and the step of a difference, are in `Likelihood.unit`s.
 _SCAN = [math.sinh(step / 4) for step in range(-12, 13)]
