@@ -15,7 +15,7 @@ from setuptools.command.build_ext import build_ext
 
 OLDEST, NEWEST = "2.11", "2.16"
 DEFAULT_TORCH = "2.13.0"
-DEPENDENCIES = ["narwhals>=2.0", "numpy>=1.23.5", "tqdm>=4.60", "wrapt>=1.14.1"]  # besides torch
+DEPENDENCIES = ["narwhals>=2.0", "numpy>=1.26.1", "tqdm>=4.60", "wrapt>=1.14.1"]  # besides torch
 # The name of the folder that pip lays over the user's environment while it builds.
 PIP_OVERLAY = "pip-build-env-"
 
