@@ -4,6 +4,8 @@
 #include <ATen/TensorIterator.h>
 #include <torch/csrc/stable/ops.h>
 
+#include <span>
+
 #include "memory.h"
 
 namespace myops {
@@ -91,6 +93,16 @@ at::TensorIterator iterate(const TensorRefs& tensors, std::optional<at::ScalarTy
     config.add_const_input(*tensor);
   }
   return config.build();
+}
+
+// Tensor::sum will not do, because its order of additions can depend on the number of threads.
+void add_up_rows(const at::Tensor& totals, const at::Tensor& output) {
+  double* first = totals.data_ptr<double>();
+  const int64_t width = totals.size(1);
+  for (int64_t row = 1; row < totals.size(0); ++row) {
+    std::transform(first, first + width, first + row * width, first, std::plus());
+  }
+  output.copy_(totals.resize_(output.sizes()));  // Shrinking keeps the first row.
 }
 
 }  // namespace plan_file
@@ -255,63 +267,58 @@ void Plan::run_together(at::ArrayRef<Plan> plans, at::ArrayRef<Task> tasks) {
   });
 }
 
-// The work is cut into chunks by its shape alone, so the sums do not depend on the number of
-// threads. Sums are kept in float64. Where several chunks would add to the same element, each chunk
-// gets a copy of its own, and the copies are added up in order at the end.
-void Plan::run_with_sums(const Task& task) {
-  const int first = operands_.size() - outputs_.size(), ndim = sizes_.size();
-  const auto is_sum = [&](int k) { return operands_[k].role == Role::Sum; };
-  const auto is_shared = [&](int k) { return is_sum(k) && strides_[k * ndim + split_] == 0; };
+// Whether different slices add to the same elements of operand k.
+bool Plan::is_shared_sum(int k) const {
+  return operands_[k].role == Role::Sum && strides_[k * sizes_.size() + split_] == 0;
+}
 
+// The count follows from the shapes alone, so the sums do not depend on the number of threads.
+int64_t Plan::count_chunks(const Task& task) const {
   constexpr int64_t kMostChunks = 64;
-  constexpr int64_t kElementsPerSum = 32;  // keeps the copies far smaller than the input
+  constexpr int64_t kElementsPerSum = 32;  // keeps the chunks' totals far smaller than the input
   int64_t chunks = std::min({kMostChunks, slices_, numel_ / (2 * task.grain)});
-  for (int k = first; k < std::ssize(operands_); ++k) {
-    if (is_shared(k) && numel_ > 0) {
-      chunks = std::min(chunks, numel_ / (kElementsPerSum * outputs_[k - first].numel()));
+  for (int k = 0; k < std::ssize(operands_); ++k) {
+    if (is_shared_sum(k) && numel_ > 0) {
+      chunks = std::min(chunks, numel_ / (kElementsPerSum * output_of(k).numel()));
     }
   }
-  chunks = std::bit_floor(uint64_t(std::max<int64_t>(chunks, 1)));
+  return std::bit_floor(uint64_t(std::max<int64_t>(chunks, 1)));
+}
 
-  std::array<at::Tensor, kMaxOperands> sums;
-  for (int k = first; k < std::ssize(operands_); ++k) {
-    if (is_sum(k)) {
-      Operand& operand = operands_[k];
-      const at::Tensor& output = outputs_[k - first];
-      const int64_t copies = is_shared(k) ? chunks : 1;
-      if (copies == 1 && operand.dtype == at::kDouble) {
-        std::fill_n(reinterpret_cast<double*>(operand.data), output.numel(), 0);
-        continue;
-      }
-      sums[k] = at::detail::empty_cpu({copies, output.numel()}, at::kDouble);
-      std::fill_n(sums[k].data_ptr<double>(), sums[k].numel(), 0);
-      for (int dim = 0; dim < ndim; ++dim) {
-        strides_[k * ndim + dim] = strides_[k * ndim + dim] / operand.itemsize * sizeof(double);
-      }
-      operand = {static_cast<char*>(sums[k].data_ptr()), nullptr, at::kDouble, sizeof(double),
-                 Role::Sum};
+// Has the kernel add to float64 totals in place of operand k. Returns them, as rows of zeros.
+at::Tensor Plan::redirect_to_totals(int k, int64_t rows) {
+  const at::Tensor totals = at::detail::empty_cpu({rows, output_of(k).numel()}, at::kDouble);
+  std::fill_n(totals.data_ptr<double>(), totals.numel(), 0);
+  for (int64_t& stride : std::span(strides_).subspan(k * sizes_.size(), sizes_.size())) {
+    stride = stride / operands_[k].itemsize * sizeof(double);
+  }
+  operands_[k] = {static_cast<char*>(totals.data_ptr()), nullptr, at::kDouble, sizeof(double),
+                  Role::Sum};
+  return totals;
+}
+
+// The threads share out chunks of slices. Where several chunks would add to the same element, each
+// gets a row of totals of its own.
+void Plan::run_with_sums(const Task& task) {
+  const int64_t chunks = count_chunks(task);
+  std::array<at::Tensor, kMaxOperands> totals;
+  for (int k = 0; k < std::ssize(operands_); ++k) {
+    if (operands_[k].role == Role::Sum) {
+      totals[k] = redirect_to_totals(k, is_shared_sum(k) ? chunks : 1);
     }
   }
   parallel_for(0, numel_ > 0 ? chunks : 0, 1, [&](int64_t begin, int64_t end) {
     for (int64_t chunk = begin; chunk < end; ++chunk) {
       Loop part = loop(task);
-      for (int k = first; k < part.count; ++k) {
-        part.operands[k].data +=
-            is_shared(k) ? chunk * outputs_[k - first].numel() * sizeof(double) : 0;
+      for (int k = 0; k < part.count; ++k) {
+        part.operands[k].data += is_shared_sum(k) ? chunk * totals[k].size(1) * sizeof(double) : 0;
       }
       run_slices(task, part, slices_ * chunk / chunks, slices_ * (chunk + 1) / chunks);
     }
   });
-  for (int k = first; k < std::ssize(operands_); ++k) {
-    if (sums[k].defined()) {
-      // Tensor::sum will not do, because its order of additions can depend on the number of
-      // threads.
-      const int64_t size = sums[k].size(1);
-      double* total = sums[k].data_ptr<double>();
-      for (int64_t copy = 1; copy < sums[k].size(0); ++copy) {
-        std::transform(total, total + size, total + copy * size, total, std::plus());
-      }
-      outputs_[k - first].copy_(sums[k][0].view(outputs_[k - first].sizes()));
+  for (int k = 0; k < std::ssize(operands_); ++k) {
+    if (totals[k].defined()) {
+      plan_file::add_up_rows(totals[k], output_of(k));
     }
   }
 }

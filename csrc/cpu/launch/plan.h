@@ -58,6 +58,14 @@ class Plan {
   void choose_split();
   Loop loop(const Task& task) const;
   void run_slices(const Task& task, Loop loop, int64_t begin, int64_t end) const;
+
+  // The operands are the inputs and then the outputs.
+  const at::Tensor& output_of(int k) const {
+    return outputs_[k + outputs_.size() - operands_.size()];
+  }
+  bool is_shared_sum(int k) const;
+  int64_t count_chunks(const Task& task) const;
+  at::Tensor redirect_to_totals(int k, int64_t rows);
   void run_with_sums(const Task& task);
 
   c10::SmallVector<at::Tensor, 3> outputs_;

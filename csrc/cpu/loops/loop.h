@@ -49,7 +49,7 @@ struct Loop {
   const void* parameters = nullptr;  // for the kernel alone; see parameters_of
 };
 
-// Returns the struct that the operator passed, from kernels/parameters.h or kernels/layer.h.
+// Returns the struct that the operator passed, such as one of kernels/parameters.h.
 template <class Parameters>
 const Parameters& parameters_of(const Loop& loop) {
   return *static_cast<const Parameters*>(loop.parameters);
