@@ -1,5 +1,7 @@
 """Fast, exact operators for PyTorch. Importing the package registers `torch.ops.myops.*`."""
 
+import inspect as _inspect
+
 # First, since every other module needs the operators to exist.
 from ._loader import cpu_capability  # isort: skip
 
@@ -46,5 +48,10 @@ __all__ = [
     "swa_utils",
     "yeo_johnson",
 ]
+
+# Pickles and torch.fx graphs record a function's module, and only this one is public.
+for _name in __all__:
+    if _inspect.isfunction(globals()[_name]):
+        globals()[_name].__module__ = __name__
 
 _integrations.install()

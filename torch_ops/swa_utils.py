@@ -1,6 +1,7 @@
 """Moving averages for `torch.optim.swa_utils.AveragedModel`."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 import torch
@@ -49,10 +50,26 @@ def get_ema_multi_avg_fn(
     """
     if not 0 <= decay <= 1:
         raise ValueError(f"decay must be from 0 to 1, got {decay}")
-    return partial(_update, 1 - float(decay), stochastic)
+    return _MovingAverage(float(decay), stochastic)
 
 
-# A pickled AveragedModel names this function, so its name and arguments are a stored format.
+@dataclass(frozen=True)
+class _MovingAverage:
+    """The update, which is pickled as the public call that makes it."""
+
+    decay: float
+    stochastic: bool
+
+    def __call__(
+        self, averages: list[Tensor], values: list[Tensor], count: Tensor | int | None
+    ) -> None:
+        _update(1 - self.decay, self.stochastic, averages, values, count)
+
+    def __reduce__(self) -> tuple[Callable[..., object], tuple[float]]:
+        return partial(get_ema_multi_avg_fn, stochastic=self.stochastic), (self.decay,)
+
+
+# Pickles of 0.2.0 name this function, so its name and arguments are a stored format.
 def _update(
     weight: float,
     stochastic: bool,
