@@ -5,6 +5,7 @@ Slow imports are made inside the functions, to keep them out of `import torch_op
 
 import operator
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -14,6 +15,7 @@ from torch._prims_common import (
     is_non_overlapping_and_dense_or_false,
 )
 from torch.fx import Node
+from torch.overrides import has_torch_function
 
 Condition: TypeAlias = bool | torch.SymBool
 Operator: TypeAlias = torch._ops.OpOverload
@@ -30,10 +32,53 @@ is_jit_tracing = torch.jit.is_tracing  # type: ignore[attr-defined]
 is_contiguous = is_contiguous_for_memory_format_or_false
 is_dense = is_non_overlapping_and_dense_or_false
 
+# Each of these is one operation, for a whole list of tensors.
+add_to_each, copy_to_each = torch._foreach_add_, torch._foreach_copy_
+
 
 def schema_of(op: Operator) -> torch.FunctionSchema:
     """The operator's arguments and results, and whether it writes to an argument."""
     return op._schema
+
+
+class _Packet(torch._ops.OpOverloadPacket[..., Any]):
+    """An operator that remembers which overload takes which types of argument."""
+
+    _overload_of: dict[tuple[object, ...], Callable[..., Any]]
+    _stand_ins: dict[str, Callable[..., Any]]
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if has_torch_function(args):  # A mode or a subclass expects to be given the packet.
+            return self._op(*args, **kwargs)
+        types: tuple[object, ...] = (*map(type, args),)
+        if kwargs:
+            types = (*types, *kwargs, *map(type, kwargs.values()))
+        overload = self._overload_of.get(types) or self._search(types, args, kwargs)
+        return overload(*args, **kwargs) if kwargs else overload(*args)
+
+    def _search(self, types: tuple[object, ...], args: Any, kwargs: Any) -> Callable[..., Any]:
+        for name in self.overloads():
+            overload = getattr(self, name)
+            with suppress(RuntimeError):
+                torch._C._check_schema_allow_fake_script_object(overload._schema, *args, **kwargs)
+                return self._overload_of.setdefault(types, self._stand_ins.get(name, overload._op))
+        return self._op  # Torch's own search says why each overload fails.
+
+
+def remember_overloads(packet: Any, **stand_ins: Callable[..., Any]) -> Callable[..., Any]:
+    """Make `torch.ops.myops.<name>` find its overloads quickly, and return it.
+
+    Torch tries them in turn on every call, and each miss throws a C++ exception, which takes
+    several times as long as a small call. A keyword names an overload, and gives a function to call
+    in its place.
+    """
+    packet.__class__, packet._overload_of, packet._stand_ins = _Packet, {}, stand_ins
+    return packet
+
+
+def call_unrecorded(op: Operator, *args: Any) -> Any:
+    """Run a composite operator, so that a tracer sees only what that does."""
+    return op._op_dk(torch.DispatchKey.CompositeImplicitAutograd, *args)
 
 
 def require(condition: Condition, message: Callable[[], str]) -> None:

@@ -3,6 +3,7 @@
 #include "autograd/fused_backward.h"
 #include "cpu/kernels/parameters.h"
 #include "ops/support/curve.h"
+#include "ops/support/numbers.h"
 
 namespace myops {
 namespace box_cox_file {
@@ -65,13 +66,31 @@ std::tuple<Tensor, Tensor, Tensor> backward_cpu(const Tensor& grad, const Tensor
   return {gradients[0], gradients[1], gradients[2]};
 }
 
+// Calls the tensor form through the dispatcher. Either lambda may be a number.
+template <const CurveKernels& K, class Exponent, class Shift>
+Tensor call(const Tensor& self, const Exponent& lambda1, const Shift& lambda2,
+            std::optional<double> eps) {
+  static const auto op = find_op<decltype(forward_cpu<K>)>(K.name);
+  return op.call(self, as_parameter(lambda1), as_parameter(lambda2), eps);
+}
+
 template <const CurveKernels& K>
 void define_direction(torch::Library& m, const char* node) {
+  const auto schema = [](const char* lambdas) {
+    return c10::str("(Tensor self, ", lambdas, ", *, float? eps=1e-6) -> Tensor");
+  };
   const FusedBackward fused(K.backward_name, /*count=*/3);
-  define(m, K.name,
-         "(Tensor self, Tensor lambda1, Tensor? lambda2=None, *, float? eps=1e-6) -> Tensor");
+  define(m, K.name, schema("Tensor lambda1, Tensor? lambda2=None"));
   m.impl(K.name, on_cpu(TORCH_FN(forward_cpu<K>)));
   m.impl(K.name, differentiable(fused.derivatives(node, /*arity=*/4)));
+
+  const std::string name = K.name;
+  define_composite(m, name + ".Tensor_Scalar", schema("Tensor lambda1, Scalar lambda2"),
+                   call<K, Tensor, at::Scalar>);
+  define_composite(m, name + ".Scalar", schema("Scalar lambda1, Tensor? lambda2=None"),
+                   call<K, at::Scalar, OptionalTensor>);
+  define_composite(m, name + ".Scalar_Scalar", schema("Scalar lambda1, Scalar lambda2"),
+                   call<K, at::Scalar, at::Scalar>);
 
   define(m, K.backward_name,
          "(Tensor grad, Tensor self, Tensor lambda1, Tensor? lambda2, float? eps, "
@@ -86,14 +105,16 @@ Tensor batch_box_cox(const Tensor& data, const Tensor& lambda1, const Tensor& la
   const auto row = data.sym_sizes().slice(1);
   const auto as_row = [&](const char* name, const Tensor& lambda) {
     check_real("batch_box_cox", name, lambda);
+    if (lambda.dim() == 0) {
+      return lambda;
+    }
     TORCH_SYM_CHECK(lambda.sym_numel().sym_eq(c10::multiply_integers(row)), "batch_box_cox: ", name,
                     " of shape ", brief(lambda.sym_sizes()),
                     " must have one element for each element of a row of data, of shape ",
                     brief(row));
     return lambda.reshape_symint(row);
   };
-  static const auto box_cox = find_op<decltype(forward_cpu<kForward>)>("box_cox");
-  return box_cox.call(data, as_row("lambda1", lambda1), as_row("lambda2", lambda2), 1e-6);
+  return call<kForward>(data, as_row("lambda1", lambda1), as_row("lambda2", lambda2), 1e-6);
 }
 
 }  // namespace box_cox_file
@@ -102,13 +123,8 @@ void define_box_cox(torch::Library& m) {
   using namespace box_cox_file;
   define_direction<kForward>(m, "BoxCoxBackward");
   define_direction<kInverse>(m, "InvBoxCoxBackward");
-
-  // batch_box_cox only reshapes its lambdas and calls box_cox. Registered as a composite, it needs
-  // no kernel, fake, derivatives or vmap rule of its own.
-  m.def("batch_box_cox(Tensor data, Tensor lambda1, Tensor lambda2) -> Tensor",
-        {at::Tag::pt2_compliant_tag});
-  m.impl("batch_box_cox", c10::DispatchKey::CompositeImplicitAutograd, TORCH_FN(batch_box_cox));
-  m.impl("batch_box_cox", c10::DispatchKey::FuncTorchBatchedDecomposition, TORCH_FN(batch_box_cox));
+  define_composite(m, "batch_box_cox", "(Tensor data, Tensor lambda1, Tensor lambda2) -> Tensor",
+                   batch_box_cox);
 }
 
 }  // namespace myops

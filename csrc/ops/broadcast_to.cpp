@@ -72,9 +72,7 @@ Derivatives derivatives() {
 
 void define_broadcast_to(torch::Library& m) {
   using namespace broadcast_to_file;
-  // torch.ops tries overloads in the order of their definition. The tensor form comes first,
-  // because SymInt[] would also accept a tensor, and a trace would then hold its values as
-  // constants.
+  // support/numbers.h says why the tensor form comes first.
   define(m, "broadcast_to.Tensor", "(Tensor self, Tensor shape) -> Tensor",
          {at::Tag::dynamic_output_shape, at::Tag::cudagraph_unsafe});
   define(m, "broadcast_to", "(Tensor self, SymInt[] shape) -> Tensor");

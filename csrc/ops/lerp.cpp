@@ -73,8 +73,7 @@ Tensor lerp(const Tensor& self, const Tensor& end, const at::Scalar& weight) {
 
 void define_lerp(torch::Library& m) {
   using namespace lerp_file;
-  // Python tries the overloads in this order. The tensor form comes first, because a Scalar also
-  // accepts a 0-dim tensor, and would drop its gradient.
+  // support/numbers.h says why the tensor form comes first.
   define(m, "lerp", "(Tensor self, Tensor end, Tensor weight) -> Tensor");
   define(m, "lerp.Scalar", "(Tensor self, Tensor end, Scalar weight) -> Tensor");
   m.impl("lerp", on_cpu(TORCH_FN(lerp_cpu<Tensor>)));

@@ -2,7 +2,7 @@
 #include <ATen/native/TypeProperties.h>
 
 #include "cpu/launch/memory.h"
-#include "ops/support/common.h"
+#include "ops/support/numbers.h"
 
 namespace myops {
 namespace select_file {
@@ -44,6 +44,13 @@ void check(const Tensor& condition, const Tensor& x, const Tensor& y) {
   }
 }
 
+// The dtype that torch.where gives. Each branch is a tensor or a number.
+template <class X, class Y>
+ScalarType result_dtype(const X& x, const Y& y) {
+  using at::native::update_result_type_state;
+  return at::native::result_type(update_result_type_state(y, update_result_type_state(x, {})));
+}
+
 Tensor promoted(const Tensor& branch, ScalarType dtype) {
   check_storage(branch);
   return branch.to(dtype);
@@ -52,7 +59,7 @@ Tensor promoted(const Tensor& branch, ScalarType dtype) {
 Tensor select_cpu(const Tensor& condition, const Tensor& x, const Tensor& y) {
   check(condition, x, y);
   if (x.dtype() != y.dtype()) {
-    const ScalarType dtype = at::native::result_type(at::TensorList{x, y});
+    const ScalarType dtype = result_dtype(x, y);
     return select_cpu(condition, promoted(x, dtype), promoted(y, dtype));
   }
   // Broadcasting lines up the trailing dimensions, so dimensions of size 1 are appended to a short
@@ -65,6 +72,32 @@ Tensor select_cpu(const Tensor& condition, const Tensor& x, const Tensor& y) {
   Plan plan({aligned, x, y}, x.scalar_type());
   plan.run({kKernel, x.scalar_type()});
   return std::move(plan).result();
+}
+
+// A number as a branch, on the device of `like`.
+Tensor as_branch(const at::Scalar& number, ScalarType dtype, const Tensor& like) {
+  // Only the CPU fills a tensor of float16 with a number that overflows it.
+  if (dtype == at::kHalf && !number.isSymbolic()) {
+    return wrap_number(at::Half(number.toDouble()), dtype, like.device());
+  }
+  // Torch cannot fill a tensor of every 32-bit complex dtype directly.
+  if (c10::isComplexType(dtype) && c10::elementSize(dtype) == 4) {
+    return wrap_number(number, at::kComplexFloat, like.device()).to(dtype);
+  }
+  return wrap_number(number, dtype, like.device());
+}
+
+Tensor select_number_y(const Tensor& condition, const Tensor& x, const at::Scalar& y) {
+  return select(condition, x, as_branch(y, result_dtype(x, y), x));
+}
+
+Tensor select_number_x(const Tensor& condition, const at::Scalar& x, const Tensor& y) {
+  return select(condition, as_branch(x, result_dtype(x, y), y), y);
+}
+
+Tensor select_numbers(const Tensor& condition, const at::Scalar& x, const at::Scalar& y) {
+  const ScalarType dtype = result_dtype(x, y);
+  return select(condition, as_branch(x, dtype, condition), as_branch(y, dtype, condition));
 }
 
 // The positions of the arguments in the schema.
@@ -100,6 +133,13 @@ void define_select(torch::Library& m) {
       .jvp = select_jvp,
   };
   m.impl("select", differentiable(derivatives));
+
+  define_composite(m, "select.ScalarOther", "(Tensor condition, Tensor x, Scalar y) -> Tensor",
+                   select_number_y);
+  define_composite(m, "select.ScalarSelf", "(Tensor condition, Scalar x, Tensor y) -> Tensor",
+                   select_number_x);
+  define_composite(m, "select.Scalar", "(Tensor condition, Scalar x, Scalar y) -> Tensor",
+                   select_numbers);
 }
 
 }  // namespace myops

@@ -1,6 +1,7 @@
 // The operators yeo_johnson and inv_yeo_johnson.
 #include "autograd/fused_backward.h"
 #include "ops/support/curve.h"
+#include "ops/support/numbers.h"
 
 namespace myops {
 namespace yeo_johnson_file {
@@ -38,11 +39,19 @@ std::tuple<Tensor, Tensor> backward_cpu(const Tensor& grad, const Tensor& self,
 }
 
 template <const CurveKernels& K>
+Tensor with_number(const Tensor& self, const at::Scalar& lambda1) {
+  static const auto op = find_op<decltype(forward_cpu<K>)>(K.name);
+  return op.call(self, as_parameter(lambda1));
+}
+
+template <const CurveKernels& K>
 void define_direction(torch::Library& m, const char* node) {
   const FusedBackward fused(K.backward_name, /*count=*/2);
   define(m, K.name, "(Tensor self, Tensor lambda1) -> Tensor");
   m.impl(K.name, on_cpu(TORCH_FN(forward_cpu<K>)));
   m.impl(K.name, differentiable(fused.derivatives(node, /*arity=*/2)));
+  define_composite(m, c10::str(K.name, ".Scalar"), "(Tensor self, Scalar lambda1) -> Tensor",
+                   with_number<K>);
 
   define(m, K.backward_name,
          "(Tensor grad, Tensor self, Tensor lambda1, bool[2] output_mask) -> (Tensor, Tensor)");

@@ -168,6 +168,25 @@ def test_results_that_inductor_alone_gets_wrong():
     assert_close(results, expected, rtol=2e-7, atol=0)
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+def test_a_fused_select_rounds_its_branches(dtype):
+    def function(mask, x, number, scalar, integers):
+        results = [torch_ops.select(mask, x, y) for y in (number, scalar, integers)]
+        return [result.float() for result in (*results, myops.select(mask, number, x))]
+
+    compiled = torch.compile(function, fullgraph=True)
+    mask, x = torch.arange(40) % 2 == 0, torch.rand(40).to(dtype)
+    integers = torch.arange(40) ** 4 // 2
+    ties = [1 + k * torch.finfo(dtype).eps / 2 for k in (1, 3)]
+    for number in (0.5, 0.1, -1e9, 65519.0, 65520.0, 3.4e38, 3e-8, 1e-39, 0.0, *ties):
+        arguments = mask, x, number, tensor(number), integers
+        y = tensor(number).to(dtype)
+        branches = (x, y), (x, y), (x, integers.to(dtype)), (y, x)
+        expected = [torch.where(mask, *pair).float() for pair in branches]
+        assert_close(compiled(*arguments), expected, rtol=0, atol=0)
+        assert_close(function(*arguments), expected, rtol=0, atol=0)
+
+
 def test_a_real_table_through_a_compiled_model():
     table = load_breast_cancer().data
     lambda1 = torch.linspace(-1, 1.9, 30, dtype=torch.float64).round(decimals=1)

@@ -42,7 +42,6 @@ def test_export_keeps_the_operators_whole(model, program, tmp_path):
     assert_runs_elsewhere("torch.export.load('model.pt2').module()", model, tmp_path)
 
 
-@pytest.mark.long
 def test_aotinductor(model, program, tmp_path):
     torch._inductor.aoti_compile_and_package(program, package_path=str(tmp_path / "model.pt2"))
     assert_runs_elsewhere("torch._inductor.aoti_load_package('model.pt2')", model, tmp_path)
@@ -66,8 +65,9 @@ def test_aotinductor(model, program, tmp_path):
         str(operators), ""
     )
     printed = run([executable, operators, tmp_path / "model.pt2", "5"])
-    expected = model(torch.full((2, 5), 3.0))[0].flatten()
-    assert_close(torch.tensor([float(word) for word in printed.split()]), expected)
+    *outputs, by_number = (float(word) for word in printed.split())
+    assert_close(torch.tensor(outputs), model(torch.full((2, 5), 3.0))[0].flatten())
+    assert by_number == pytest.approx((3**0.5 - 1) / 0.5)
 
 
 @pytest.mark.parametrize("strict", [False, True])

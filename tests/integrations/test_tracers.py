@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 import torch
+from specs import NUMBER_SPECS, call, for_each_operator
 from torch import tensor
 from torch.testing import assert_close
+from torch.utils._pytree import tree_flatten, tree_unflatten
 
 import torch_ops
 from torch_ops import foreach_lerp_, lerp, lerp_, select
@@ -26,11 +28,11 @@ def stochastic(update):
     return lambda a, b: updated(update)(a.half(), b.half())
 
 
+# What the specs' samples lack: sizes that change, keywords, and the functions' lists of weights.
 FUNCTIONS = {
-    "lerp": lambda a, b: lerp(a, b, b) + lerp(a, b, 0.25) + lerp(a, b, 1 / a.shape[1]),
-    "lerp_": updated(lambda a, b: lerp_(a, b, 0.25)),
+    "a size as a number": lambda a, b: lerp(a, b, 1 / a.shape[1]) + select(a > b, 1, b),
+    "eps": lambda a, b: torch_ops.box_cox(a, 0.5, eps=None) + torch_ops.batch_box_cox(a, 0.5, b[0]),
     "lerp_ stochastic": stochastic(lambda a, b: lerp_(a, b, 1, stochastic=True)),
-    "foreach_lerp_": updated(lambda a, b: foreach_lerp_([a], [b], 0.25)),
     "foreach_lerp_ tied": updated(lambda a, b: foreach_lerp_([a, a], [b, b], b.mean())),
     "foreach_lerp_ list": updated(
         lambda a, b: foreach_lerp_([a[0], a[1]], [b[1], b[0]], [b[0], 1])
@@ -38,17 +40,9 @@ FUNCTIONS = {
     "foreach_lerp_ stochastic": stochastic(
         lambda a, b: foreach_lerp_([a], [b], 1, stochastic=True)
     ),
-    "select": lambda a, b: (
-        select(a[:, 0] > 0.5, a, b) + select(a > b, 1.5, b) + select(a > b, 1, 2)
-    ),
-    "box_cox": lambda a, b: torch_ops.box_cox(a, b, 1.0) + torch_ops.box_cox(a, 0.5, eps=None),
-    "inv_box_cox": lambda a, b: torch_ops.inv_box_cox(a, b[0], 1),
-    "batch_box_cox": lambda a, b: torch_ops.batch_box_cox(a, 0.5, b[0]),
-    "yeo_johnson": lambda a, b: torch_ops.yeo_johnson(a - b, b) + torch_ops.yeo_johnson(a, 0.5),
-    "inv_yeo_johnson": lambda a, b: torch_ops.inv_yeo_johnson(a - b, b),
-    "broadcast_to": lambda a, b: torch_ops.broadcast_to(a[0], b.shape),
-    "broadcast_args": lambda a, b: torch_ops.broadcast_to(
-        a[0], torch_ops.broadcast_args(b.shape, [2, 1, 1])
+    "sizes": lambda a, b: sum(
+        each.broadcast_to(a[0], each.broadcast_args(b.shape, [2, 1, 1]))
+        for each in (torch_ops, torch.ops.myops)
     ),
 }
 
@@ -81,7 +75,7 @@ def without_dead_code(model, _):
 
 
 def lowered(model, arguments):
-    shapes = [{0: torch.export.Dim.AUTO}] * 2
+    shapes = [{0: torch.export.Dim.AUTO}] * 2 if torch.is_tensor(arguments[0]) else None
     program = torch.export.export(model, arguments, dynamic_shapes=shapes)
     program = program.run_decompositions(torch_ops.decomposition_table())
     assert not [node for node in program.graph.nodes if "myops" in str(node.target)]
@@ -107,9 +101,22 @@ def test_a_trace_follows_new_input(tracer, name, compiler):
     assert_close(traced(a, b), model(a, b), rtol=1e-5, atol=1e-5)
 
 
-def test_every_public_operator_is_traced():
-    public = {name for name in torch_ops.__all__ if hasattr(torch.ops.myops, name)}
-    assert public <= set(FUNCTIONS)
+@for_each_operator(lambda spec: spec not in NUMBER_SPECS and "::_" not in spec.op.name())
+@pytest.mark.parametrize("tracer", TRACERS)
+def test_each_function_follows_new_values(tracer, spec, compiler):
+    function = getattr(torch_ops, spec.op.overloadpacket.__name__)
+    leaves, structure = tree_flatten(spec.samples(1, smooth=True)[0])
+    tensors = [leaf for leaf in leaves if torch.is_tensor(leaf)]
+
+    class Call(torch.nn.Module):
+        def forward(self, inputs):
+            copies = (inputs[i].clone() for i in range(len(tensors)))
+            arguments = [next(copies) if torch.is_tensor(leaf) else leaf for leaf in leaves]
+            return call(spec, tree_unflatten(arguments, structure), function)[0]
+
+    others = [t * 0.5 if t.is_floating_point() else t for t in tensors]
+    traced = TRACERS[tracer](Call(), (others,))
+    assert_close(traced(tensors), Call()(tensors), rtol=1e-5, atol=1e-5)
 
 
 def test_scripted_code_calls_the_operators():

@@ -84,6 +84,18 @@ def test_sparse_and_very_deep_tensors_get_a_short_refusal(spec):
             assert len(str(error.value)) <= 1000
 
 
+def test_jagged_tensors_are_refused():
+    x = torch.nested.nested_tensor([torch.rand(2, 3), torch.rand(4, 3)], layout=torch.jagged)
+    for function, *arguments in [
+        (torch_ops.lerp, x, x, 0.5),
+        (torch_ops.box_cox, x, 0.5),
+        (torch_ops.select, x > 0, x, 0.0),
+        (torch_ops.broadcast_to, x, [2, 4, 3]),
+    ]:
+        with pytest.raises(NotImplementedError, match=function.__name__):
+            function(*arguments)
+
+
 def test_long_shapes_get_a_short_refusal():
     one, deep = torch.ones(1), torch.ones([1] * 999 + [2])
     for function, *arguments in [

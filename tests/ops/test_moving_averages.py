@@ -4,10 +4,12 @@ import copy
 import math
 import pickle
 import random
+import re
 
 import pytest
 import torch
 from helpers import assert_same_bits, largest_allocation
+from specs import PUBLIC_OVERLOADS
 from torch import nn, tensor
 from torch.optim.swa_utils import AveragedModel
 from torch.testing import assert_close
@@ -206,6 +208,17 @@ def test_averaged_model(dtype):
             is_float = value.is_floating_point()
             expected[name] = 0.9 * expected[name] + 0.1 * value.float() if is_float else value
     assert_close(dict(average.module.state_dict()), expected)
+
+
+def test_pickles_record_only_public_names():
+    update = get_ema_multi_avg_fn(0.3, stochastic=False)
+    average = AveragedModel(nn.Linear(2, 2), multi_avg_fn=update)
+    functions = [getattr(torch_ops, op.overloadpacket.__name__) for op in PUBLIC_OVERLOADS]
+    text = pickle.dumps((average, functions), protocol=0).decode("latin-1")
+    names = re.findall(r"c(torch_ops.*)\n(.*)\n", text)
+    assert len(names) == len(set(functions)) + 1
+    assert [name for name in map(".".join, names) if "._" in name] == []
+    assert pickle.loads(pickle.dumps(update)) == update
 
 
 def average_towards_two(update, counts, dtype=torch.bfloat16):

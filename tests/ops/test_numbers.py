@@ -18,7 +18,45 @@ not_private = for_each_operator(lambda spec: "::_" not in spec.op.name() and not
 def test_the_packet_and_the_function_mean_the_same(spec):
     packet = spec.op.overloadpacket
     for arguments in spec.samples(10):
-        assert_same_bits(packet(*arguments), getattr(torch_ops, packet.__name__)(*arguments))
+        expected = spec.op(*arguments)
+        for function in (packet, getattr(torch_ops, packet.__name__)):
+            result = function(*arguments)
+            if spec.op is myops.broadcast_args.List:  # Only its own name gives a tensor.
+                assert list(result) == expected.tolist()
+            else:
+                assert_same_bits(result, expected)
+
+
+def test_a_mode_and_a_subclass_are_given_the_packet():
+    seen = []
+
+    class Mode(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            seen.append(function)
+            return function(*args, **kwargs or {})
+
+    class Subclass(torch.Tensor):
+        pass
+
+    x = torch.ones(2)
+    assert isinstance(myops.lerp, torch._ops.OpOverloadPacket)
+    assert_close(myops.lerp(x, x * 5, 0.25), x * 2)
+    with Mode():
+        myops.lerp(x, x, 0.25)
+    assert seen == [myops.lerp]
+    assert type(myops.box_cox(x.as_subclass(Subclass), 0.5)) is Subclass
+
+
+def test_arguments_that_no_overload_takes():
+    x = torch.ones(2)
+    for _ in range(2):
+        with pytest.raises(RuntimeError, match="failed to match any schema"):
+            myops.lerp(x, x, "half")
+        with pytest.raises(RuntimeError, match="lambda1 must have a real dtype"):
+            myops.box_cox(x, 1j)
+    assert myops.broadcast_to(x, [2, 2]).shape == (2, 2)
+    with pytest.raises(RuntimeError, match="argument 'shape'"):
+        myops.broadcast_to(x, [2, "two"])
 
 
 @not_private
@@ -75,7 +113,8 @@ class WithNumbers(torch.nn.Module):
             myops.select(mask, number, x),
             myops.select(mask, number, 0.0),
             myops.select(mask, x, x.shape[0]),
-            myops.broadcast_args(x.shape, [5, 1, 1]),
+            myops.broadcast_args.List(x.shape, [5, 1, 1]),
+            myops.broadcast_to(x, myops.broadcast_args(x.shape, [2, 1, 1])),
         )
 
 
@@ -92,8 +131,21 @@ def assert_right(results, x, number=0.1):
         torch.where(mask, number, 0.0),
         torch.where(mask, x, len(x)),
         [5, *x.shape],
+        x.expand(2, -1, -1),
     )
     assert_close(list(results), list(map(torch.as_tensor, expected)), rtol=1e-13, atol=0)
+
+
+@pytest.mark.parametrize("namespace", [myops, torch_ops], ids=["packets", "functions"])
+def test_sizes_are_no_data_to_the_compiler(namespace, compiler):
+    def model(x, prior):
+        return namespace.broadcast_to(prior, namespace.broadcast_args(x.shape, prior.shape)) + x
+
+    compiled, prior = torch.compile(model, dynamic=True, backend="aot_eager"), torch.rand(1, 3)
+    for rows in (4, 5, 9):
+        x = torch.rand(rows, 1)
+        assert_close(compiled(x, prior), x + prior)
+    assert compiler["stats"]["unique_graphs"] == 1 and not compiler["graph_break"]
 
 
 def table(rows):

@@ -4,7 +4,7 @@ import dataclasses
 
 import pytest
 import torch
-from specs import SPECS
+from specs import PUBLIC_OVERLOADS
 from torch.distributed.tensor import DTensor
 
 import torch_ops
@@ -15,7 +15,7 @@ for_each_record = pytest.mark.parametrize("op", RECORDS, ids=str)
 
 
 def test_every_public_operator_has_a_spec():
-    assert {name for name in NAMES if "::_" not in name} <= {spec.op.name() for spec in SPECS}
+    assert {name for name in NAMES if "::_" not in name} == {op.name() for op in PUBLIC_OVERLOADS}
 
 
 def test_every_operator_has_a_record():

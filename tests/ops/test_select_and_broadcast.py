@@ -1,5 +1,6 @@
 import itertools
 
+import numpy as np
 import pytest
 import torch
 from source import COMPLEX, FLOATS, INTEGERS
@@ -112,15 +113,19 @@ def test_broadcast_args(a, b, expected):
 
 @pytest.mark.parametrize(("a", "b"), [([2, 3], [4]), ([0], [2]), ([-1], [1])])
 def test_broadcast_args_errors_show_both_shapes(a, b):
-    with pytest.raises(RuntimeError) as error:
-        broadcast_args(tensor(a), tensor(b))
-    assert f"broadcast_args: shape1 {a} and shape2 {b}" in str(error.value)
+    for shapes in itertools.product((a, tensor(a)), (b, tensor(b))):
+        with pytest.raises(RuntimeError) as error:
+            broadcast_args(*shapes)
+        assert f"broadcast_args: shape1 {a} and shape2 {b}" in str(error.value)
 
 
 def test_broadcast_args_takes_sequences():
     x = torch.ones(3, 1)
-    for target in ([2, 1, 4], torch.Size([2, 1, 4]), tensor([2, 1, 4], dtype=torch.int32)):
-        assert_close(broadcast_args(x.shape, target), tensor([2, 3, 4]))
-    assert_close(broadcast_args((), []), tensor([], dtype=torch.int64))
+    for target in ([2, 1, 4], torch.Size([2, 1, 4]), np.array([2, 1, 4], np.int32)):
+        result = broadcast_args(x.shape, target)
+        assert type(result) is torch.Size and result == (2, 3, 4)
+    assert torch.ops.myops.broadcast_args(x.shape, (2, 1, 4)) == [2, 3, 4]
+    assert broadcast_args((), []) == ()
+    assert_close(broadcast_args(x.shape, tensor([2, 1, 4], dtype=torch.int32)), tensor([2, 3, 4]))
     with pytest.raises(RuntimeError, match="int32 or int64"):
         broadcast_args([1.5], [1])

@@ -6,7 +6,7 @@ import sys
 import pytest
 import torch
 from helpers import LOOPBACK, ROOT, run, run_python
-from specs import SPECS
+from specs import PUBLIC_OVERLOADS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -15,13 +15,7 @@ def code_blocks(page):
     return re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
 
 
-def as_case(page):
-    """A page that runs AOTInductor spends most of a minute in the compiler."""
-    marks = [pytest.mark.long] if "aoti_compile" in page.read_text() else []
-    return pytest.param(page, id=page.name, marks=marks)
-
-
-@pytest.mark.parametrize("page", [as_case(page) for page in PAGES if code_blocks(page)])
+@pytest.mark.parametrize("page", [p for p in PAGES if code_blocks(p)], ids=lambda page: page.name)
 def test_a_page_runs_from_top_to_bottom(page, tmp_path):
     script = "import torch; torch.manual_seed(0)\n"
     for block in code_blocks(page):
@@ -44,7 +38,7 @@ def test_links_lead_somewhere(page):
 def test_the_documented_schemas_are_the_registered_ones():
     (block,) = re.findall(r"```text\n(.*?)```", (ROOT / "docs/operators.md").read_text(), re.DOTALL)
     documented = {str(torch._C.parse_schema(f"myops::{line}")) for line in block.splitlines()}
-    assert documented == {str(spec.op._schema) for spec in SPECS if "::_" not in spec.op.name()}
+    assert documented == {str(op._schema) for op in PUBLIC_OVERLOADS}
 
 
 def test_the_moving_average():
@@ -74,6 +68,7 @@ def test_the_demo():
     errors = re.findall(r" ms +(\S+) .* ms", printed)
     losses = re.findall(r"loss with the layer +(\S+)", printed)
     assert [float(error) < 1e-6 for error in errors] == [True] * 6
+    assert "Compiled for any batch size, it is 1 graph" in printed
     assert [float(loss) < 0.003 for loss in losses] == [True, True]
 
 

@@ -8,7 +8,7 @@ NEAR_ZERO = [0.0, 1e-8, 1e-4, -0.5, 2.0]
 
 
 class EveryOperator(torch.nn.Module):
-    """Each functional operator, with one result for each."""
+    """Operators and layers in one graph. A new operator needs only a spec, and no call here."""
 
     def __init__(self):
         super().__init__()

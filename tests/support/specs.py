@@ -268,6 +268,9 @@ NUMBER_SPECS = [
 ]
 SPECS += NUMBER_SPECS
 
+# One overload gives no tensor, so tests/ops/test_numbers.py covers it in place of a spec.
+PUBLIC_OVERLOADS = [s.op for s in SPECS if "::_" not in s.op.name()] + [myops.broadcast_args.Sizes]
+
 
 # The overloads that take numbers all forward to the tensor forms in one way. `make test` runs the
 # generic tests over these three, and leaves the others to `make long`.

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from .._registry import checks
-from .._registry.curves import compute_dtype, register_curve
+from .._registry.curves import element_dtype, register_backward, register_curve
 from .._registry.layout import empty_result
 from .._registry.records import register_expansion
 from .definition.dual import Dual, Number, at_least, value_of, where, within
@@ -64,7 +64,7 @@ def _result_dtype(call: _Call) -> torch.dtype:
 
 
 def _element_dtype(call: _Call) -> torch.dtype:
-    return compute_dtype(call.self, torch.promote_types(_natural_dtype(call), call.offset.dtype))
+    return element_dtype(call.self, torch.promote_types(_natural_dtype(call), call.offset.dtype))
 
 
 def _widest_dtype(call: _Call) -> torch.dtype:
@@ -169,5 +169,6 @@ def partials(*arguments: object) -> Iterator[Tensor]:
         yield torch.where(missing, if_missing, result.rate).to(_element_dtype(call))
 
 
-register_curve("_layer", _definition, partials, own_fake=_fake, differentiable_partials=True)
+register_curve(LAYER, _fake, _definition)
+register_backward(LAYER_BACKWARD, lambda *arguments: partials(*arguments[:-1]))
 register_expansion(LAYER, _definition)  # This gives the derivatives by the buffers.

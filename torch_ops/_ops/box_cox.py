@@ -1,31 +1,22 @@
 """The Box-Cox transform."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Sequence
 from functools import partial
 
 import torch
 from torch import Tensor
 
-from .._compat import Operator
-from .._registry import symbolic
+from .._compat import remember_overloads
+from .._registry import curves, symbolic
 from .._registry.arithmetic import finite_or_zero, limit_of_power, only_where, series, two_sum
-from .._registry.curves import at_compute_dtype, compute_dtype, register_curve, result_dtype
-from .._registry.numbers import Parameter, as_parameter, is_number, plain
-from .._registry.records import register_overloads
+from .._registry.curves import at_element_dtype
+from .._registry.numbers import Parameter, as_argument, as_parameter, plain
+from .._registry.records import Function, beside
 
 DEFAULT_EPS = 1e-6
 
-# These are the overloads of either direction that take numbers, in the order in which they are
-# tried. `register_overloads` explains the order.
-_TAIL = "*, float? eps=1e-6) -> Tensor"
-NUMBER_OVERLOADS = {
-    "Tensor_Scalar": f"(Tensor self, Tensor lambda1, Scalar lambda2, {_TAIL}",
-    "Scalar": f"(Tensor self, Scalar lambda1, Tensor? lambda2=None, {_TAIL}",
-    "Scalar_Scalar": f"(Tensor self, Scalar lambda1, Scalar lambda2, {_TAIL}",
-}
-
-_OP = torch.ops.myops.box_cox.default
+_BOX_COX = remember_overloads(torch.ops.myops.box_cox)
 
 
 def box_cox(
@@ -62,23 +53,22 @@ def box_cox(
         >>> torch_ops.box_cox(torch.tensor([0.0, 1.0, 8.0]), 0.5, 1)
         tensor([0.0000, 0.8284, 4.0000])
     """
-    return call(box_cox, _OP, self, lambda1, lambda2, eps)
+    return call(box_cox, _BOX_COX, self, lambda1, lambda2, eps)
 
 
 def call(
-    function: Callable[..., Tensor],
-    op: Operator,
+    function: Function,
+    op: Function,
     self: Tensor,
     lambda1: Parameter,
     lambda2: Parameter | None,
     eps: float | None,
 ) -> Tensor:
-    """Call `op`, the tensor form of either direction, on behalf of the public `function`."""
+    """Call `op`, the operator of either direction, on behalf of the public `function`."""
     if symbolic.has_proxy(lambda1, lambda2, eps):
         return symbolic.record(function, self, lambda1, lambda2, eps=eps)
-    exponent = as_parameter(lambda1, like=self)
-    shift = None if lambda2 is None else as_parameter(lambda2, like=self)
-    # Passing a keyword to an operator adds a quarter to the time of a small call.
+    exponent, shift = as_argument(lambda1, self), as_argument(lambda2, self)
+    # Passing a keyword to an operator adds a third to the time of a small call.
     if type(eps) is float and eps == DEFAULT_EPS:
         return op(self, exponent, shift)
     return op(self, exponent, shift, eps=plain(eps))
@@ -108,25 +98,37 @@ def batch_box_cox(data: Tensor, lambda1: Parameter, lambda2: Parameter) -> Tenso
         tensor([[0.8284, 1.0000],
                 [4.0000, 8.0000]])
     """
-    if symbolic.has_proxy(data, lambda1, lambda2):
+    if symbolic.has_proxy(lambda1, lambda2):
         return symbolic.record(batch_box_cox, data, lambda1, lambda2)
-    return torch.ops.myops.batch_box_cox.default(
-        data, _for_a_row(lambda1, data), _for_a_row(lambda2, data)
-    )
+    exponent, shift = as_parameter(lambda1, data), as_parameter(lambda2, data)
+    return torch.ops.myops.batch_box_cox.default(data, exponent, shift)
 
 
-def _for_a_row(value: Parameter, data: Tensor) -> Tensor:
-    """The lambda as a tensor. A number is repeated for each element of a row, on data's device."""
-    tensor = as_parameter(value, like=data)
-    if not is_number(value):
-        return tensor
-    dtype = compute_dtype(data, result_dtype(data))
-    return (data.new_ones((), dtype=dtype) * tensor.to(dtype)).expand(data.shape[1:])
-
-
-def check_eps(op: str, eps: float | None = DEFAULT_EPS) -> None:
+def fake(
+    op: str,
+    self: Tensor,
+    lambda1: Tensor,
+    lambda2: Tensor | None = None,
+    eps: float | None = DEFAULT_EPS,
+) -> Tensor:
+    """The fake of either direction. Errors name `op`."""
+    result = curves.fake(op, self, lambda1, lambda2)
     if eps is not None and not eps >= 0:
         raise RuntimeError(f"{op}: eps must be None or at least 0, got {eps:g}")
+    return result
+
+
+def _terms(self: Tensor, lambda2: Tensor) -> list[Tensor]:
+    """Two floating tensors whose sum is `self + lambda2`."""
+    x, shift = at_element_dtype(self, lambda2)
+    if not curves.is_wide_integer(self) or x.dtype == torch.float64:
+        return [x, shift]
+    # The device has no float64, and has rounded both. Where they cancel, that loses the sum's
+    # digits, so there the shift's whole part is added as an integer.
+    cancels = ((x + shift).abs() < x.abs() / 2) & (shift.abs() < 2.0**63)
+    whole = lambda2.detach().long()
+    shifted, rest = at_element_dtype(self.long() + whole, lambda2 - whole)
+    return [torch.where(cancels, shifted, x), torch.where(cancels, rest, shift)]
 
 
 class _Base:
@@ -143,11 +145,11 @@ class _Base:
     def __init__(self, self_: Tensor, lambda2: Tensor | None, eps: float | None) -> None:
         floor = -math.inf if eps is None else eps
         if lambda2 is None:
-            (x,) = at_compute_dtype(self_)
+            (x,) = at_element_dtype(self_)
             self.is_clamped = x < floor
             t = torch.where(self.is_clamped, floor, x)
         else:
-            x, shift = at_compute_dtype(self_, lambda2)
+            x, shift = _terms(self_, lambda2)
             # The sum can overflow only if the shift is huge. Both terms are then halved, which
             # loses nothing beside such a shift.
             scale = 1 - 0.5 * (shift > math.sqrt(torch.finfo(x.dtype).max)).to(x.dtype)
@@ -186,7 +188,7 @@ def _definition(
 ) -> Tensor:
     """With z = lambda1 log(t), the transform is (e^z - 1) / lambda1."""
     base = _Base(self, lambda2, eps)
-    lambda1 = lambda1.to(base.log.dtype)
+    lambda1 = beside(self, lambda1.to(base.log.dtype))
     z, radius = lambda1 * base.log, 0.5
     is_far = z.abs() > radius
 
@@ -239,19 +241,13 @@ def _partial_by_lambda(base: _Base, lambda1: Tensor) -> Tensor:
 
 
 def _partials(
-    self: Tensor, lambda1: Tensor, lambda2: Tensor | None, eps: float | None
-) -> tuple[Tensor, Tensor, Tensor]:
+    self: Tensor, lambda1: Tensor, lambda2: Tensor | None, eps: float | None, mask: Sequence[bool]
+) -> tuple[Tensor | None, ...]:
     base = _Base(self, lambda2, eps)
-    lambda1 = lambda1.to(base.log.dtype)
-    by_self = _partial_by_self(base, lambda1)
-    return by_self, _partial_by_lambda(base, lambda1), by_self
+    lambda1 = beside(self, lambda1.to(base.log.dtype))
+    by_sum = _partial_by_self(base, lambda1) if mask[0] or mask[2] else None
+    return by_sum, _partial_by_lambda(base, lambda1) if mask[1] else None, by_sum
 
 
-register_curve(
-    "box_cox",
-    _definition,
-    _partials,
-    check_keywords=partial(check_eps, "box_cox"),
-    differentiable_partials=True,
-)
-register_overloads("box_cox", NUMBER_OVERLOADS, box_cox)
+curves.register_curve(torch.ops.myops.box_cox.default, partial(fake, "box_cox"), _definition)
+curves.register_backward(torch.ops.myops._box_cox_backward.default, _partials)

@@ -1,20 +1,27 @@
 """The broadcast of two shapes."""
 
-from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn, overload
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from .._compat import assert_on_device, is_exporting
-from .._registry import batching, checks, numbers, symbolic
-from .._registry.records import Declined, Record, register, register_overloads
+from .._compat import assert_on_device, call_unrecorded, is_jit_tracing, remember_overloads
+from .._registry import batching, checks, symbolic
+from .._registry.checks import Shape
+from .._registry.records import Declined, Record, register
 
-_OP = torch.ops.myops.broadcast_args.default
+_BROADCAST_ARGS = torch.ops.myops.broadcast_args
+_OP, _SIZES = _BROADCAST_ARGS.default, _BROADCAST_ARGS.Sizes
 
 
-def broadcast_args(shape1: Tensor | Sequence[int], shape2: Tensor | Sequence[int]) -> Tensor:
+@overload
+def broadcast_args(shape1: Shape, shape2: Shape) -> torch.Size: ...
+@overload
+def broadcast_args(shape1: Tensor, shape2: Tensor | Shape) -> Tensor: ...
+@overload
+def broadcast_args(shape1: Shape, shape2: Tensor) -> Tensor: ...
+def broadcast_args(shape1: Tensor | Shape, shape2: Tensor | Shape) -> Tensor | torch.Size:
     """Work out the shape to which two shapes broadcast, by NumPy's rule.
 
     Args:
@@ -22,8 +29,8 @@ def broadcast_args(shape1: Tensor | Sequence[int], shape2: Tensor | Sequence[int
         shape2: Likewise, with `n` sizes. Two tensors must have the same dtype.
 
     Returns:
-        A tensor of shape `[max(m, n)]`. It has the dtype of the two tensors, and is int64 if either
-        shape is a sequence.
+        The `max(m, n)` sizes. Two sequences give a `torch.Size`, two tensors give a tensor of their
+        dtype, and a tensor with a sequence gives an int64 tensor.
 
     Raises:
         RuntimeError: If the shapes do not broadcast, a size is negative, or a tensor has the wrong
@@ -33,41 +40,36 @@ def broadcast_args(shape1: Tensor | Sequence[int], shape2: Tensor | Sequence[int
         >>> import torch
         >>> import torch_ops
         >>> torch_ops.broadcast_args(torch.ones(3, 1).shape, [2, 1, 4])
+        torch.Size([2, 3, 4])
+        >>> torch_ops.broadcast_args(torch.tensor([3, 1]), [2, 1, 4])
         tensor([2, 3, 4])
     """
-    if isinstance(shape1, Tensor) and isinstance(shape2, Tensor):
-        return _OP(shape1, shape2)
     if symbolic.has_proxy(shape1, shape2):
         return symbolic.record(broadcast_args, shape1, shape2)
-    return _OP(_as_int64("shape1", shape1), _as_int64("shape2", shape2))
+    if isinstance(shape1, Tensor) and isinstance(shape2, Tensor):
+        return _OP(shape1, shape2)
+    result = _BROADCAST_ARGS(_as_argument(shape1), _as_argument(shape2))
+    if isinstance(shape1, Tensor) or isinstance(shape2, Tensor):
+        return result
+    sizes: Any = result.unbind() if isinstance(result, Tensor) else result
+    return torch.Size(sizes)
 
 
-def _as_int64(name: str, shape: Tensor | Sequence[int]) -> Tensor:
-    if isinstance(shape, Tensor):
-        return shape.long() if shape.dtype == torch.int32 else shape
-    checks.check_rank("broadcast_args", name, len(shape))
-    # Under torch.jit.trace, sizes are tensors. Reading their values would fix them in the trace.
-    if any(isinstance(size, Tensor) for size in shape):
-        tensor = torch.stack([torch.as_tensor(size, device="cpu") for size in shape])
-    elif len(shape) == 0:
-        tensor = torch.zeros(0, dtype=torch.int64, device="cpu")
-    elif _must_be_stacked(shape):
-        tensor = torch.stack([numbers.as_tensor(size, torch.int64) for size in shape])
-    else:
-        tensor = torch.tensor(list(shape), device="cpu")
-    # Floats are passed on as they are, so that the operator refuses them.
-    return tensor if tensor.is_floating_point() else tensor.long()
+def _as_argument(shape: Tensor | Shape) -> Tensor | Shape:
+    """A list of integers, or else a tensor. One of floats is left for the operator to refuse."""
+    if not isinstance(shape, Tensor):
+        if all(isinstance(size, (int, torch.SymInt)) for size in shape):
+            return list(shape)
+        # Under torch.jit.trace, sizes are tensors. Reading them would fix them in the trace.
+        shape = torch.stack([torch.as_tensor(size, device="cpu") for size in shape])
+    return shape.long() if shape.dtype == torch.int32 else shape
 
 
-def _must_be_stacked(sizes: Sequence[int]) -> bool:
-    """Whether `torch.tensor` would go wrong on these sizes.
-
-    It fixes a symbolic size at its present value. Inside an overload, it also makes a constant that
-    torch.export loses.
-    """
-    if any(isinstance(size, torch.SymInt) for size in sizes):
-        return True
-    return is_exporting() and all(isinstance(size, int) for size in sizes)
+def _sizes(shape1: Shape, shape2: Shape) -> list[Any]:
+    """Stands in for the overload `Sizes`, whose result torch.export and torch.jit cannot save."""
+    if is_jit_tracing() and any(isinstance(size, Tensor) for size in (*shape1, *shape2)):
+        return list(broadcast_args(shape1, shape2))
+    return call_unrecorded(_SIZES, shape1, shape2)
 
 
 def _fake(shape1: Tensor, shape2: Tensor) -> Tensor:
@@ -111,12 +113,4 @@ register(
     ),
     _OP,
 )
-register_overloads(
-    "broadcast_args",
-    {
-        "Tensor_List": "(Tensor shape1, SymInt[] shape2) -> Tensor",
-        "List_Tensor": "(SymInt[] shape1, Tensor shape2) -> Tensor",
-        "List": "(SymInt[] shape1, SymInt[] shape2) -> Tensor",
-    },
-    broadcast_args,
-)
+remember_overloads(_BROADCAST_ARGS, Sizes=_sizes)

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-from torch.fx import Proxy
 
-from .._compat import is_fake, is_jit_tracing, known, require
+from .._compat import is_fake, is_jit_tracing, known, remember_overloads, require
 from .._registry import batching, checks, sharding, symbolic
 from .._registry.checks import brief
 from .._registry.records import Declined, Fusion, Record, register
 
-_LIST, _TENSOR = torch.ops.myops.broadcast_to.default, torch.ops.myops.broadcast_to.Tensor
+_BROADCAST_TO = torch.ops.myops.broadcast_to
+_LIST, _TENSOR = _BROADCAST_TO.default, _BROADCAST_TO.Tensor
 
 
 def broadcast_to(self: Tensor, shape: Sequence[int] | Tensor) -> Tensor:
@@ -40,18 +40,21 @@ def broadcast_to(self: Tensor, shape: Sequence[int] | Tensor) -> Tensor:
         tensor([[1, 2, 3],
                 [1, 2, 3]])
     """
-    if isinstance(shape, Tensor):
-        return _TENSOR(self, shape)
-    checks.check_rank("broadcast_to", "shape", 0 if isinstance(shape, Proxy) else len(shape))
-    if symbolic.has_proxy(self, shape):
+    if symbolic.has_proxy(shape):
         return symbolic.record(broadcast_to, self, shape)
+    return _BROADCAST_TO(self, shape)
+
+
+def _with_sizes(self: Tensor, shape: Sequence[int]) -> Tensor:
     # torch.jit.trace follows changing sizes only into torch's own operators.
     if is_jit_tracing():
         return self.expand(shape).clone(memory_format=torch.contiguous_format)
     return _LIST(self, shape)
 
 
-def _fake(self: Tensor, shape: Sequence[int]) -> Tensor:
+def _checked_sizes(self: Tensor, shape: Sequence[int]) -> list[int]:
+    """Check the arguments, and return the shape with a size in place of each -1."""
+
     def message() -> str:
         own = brief(self.shape)
         return f"broadcast_to: self of shape {own} does not broadcast to shape {brief(shape)}"
@@ -70,7 +73,11 @@ def _fake(self: Tensor, shape: Sequence[int]) -> Tensor:
         raise RuntimeError(
             f"broadcast_to: shape {brief(sizes)} is too large: its byte count overflows"
         )
-    return self.new_empty(sizes)
+    return sizes
+
+
+def _fake(self: Tensor, shape: Sequence[int]) -> Tensor:
+    return self.new_empty(_checked_sizes(self, shape))
 
 
 def _read(shape: Tensor) -> list[int]:
@@ -131,10 +138,11 @@ def _vmap(
     if isinstance(shape, Tensor):
         checks.check_shape_tensor("broadcast_to", "shape", shape)
         # The sizes may be unknown, so this checks only that the shape has enough of them.
-        _fake(sample, [1] * (len(shape) - sample.ndim) + [-1] * min(len(shape), sample.ndim))
+        kept = min(len(shape), sample.ndim)
+        _checked_sizes(sample, [1] * (len(shape) - kept) + [-1] * kept)
         whole = torch.cat([shape.new_full((1,), info.batch_size), shape])
         return _TENSOR(batching.batch_first(self, dims[0], len(shape)), whole), 0
-    sizes = _fake(sample, shape).shape
+    sizes = _checked_sizes(sample, shape)
     return _LIST(batching.batch_first(self, dims[0], len(sizes)), [info.batch_size, *sizes]), 0
 
 
@@ -147,6 +155,7 @@ register(
         fusion=Fusion(_definition),
     ),
     _LIST,
+    kernel=lambda self, shape: _definition(self, _checked_sizes(self, shape)),
 )
 register(
     Record(
@@ -158,3 +167,4 @@ register(
     ),
     _TENSOR,
 )
+remember_overloads(_BROADCAST_TO, default=_with_sizes)

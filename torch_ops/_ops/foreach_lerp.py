@@ -8,13 +8,13 @@ from torch import Tensor
 
 from .._compat import is_exporting, is_jit_tracing, require
 from .._registry import batching, numbers, sharding, symbolic
-from .._registry.checks import brief
-from .._registry.records import Declined, Record, beside, register
-from . import lerp, stochastic_lerp
+from .._registry.checks import SHORT, brief
+from .._registry.records import Declined, Record, register
+from . import lerp, lerp_batches, stochastic_lerp
 from .lerp import Weight
 from .lerp_update import check_update, unbatched_self
 
-# csrc/ops/foreach_lerp.cpp says how these three differ.
+# csrc/ops/inplace/foreach_lerp.cpp says how these three differ.
 _WITH_NUMBER = torch.ops.myops.foreach_lerp_.default
 _PAIRS = torch.ops.myops._lerp_pairs_.default
 _PAIRS_WHOLE = torch.ops.myops._lerp_pairs_whole_.default
@@ -92,7 +92,7 @@ def _listed(items: Iterable[_Item]) -> list[_Item]:
 
 def has_short(tensors: Sequence[Tensor]) -> bool:
     """Whether stochastic rounding would apply to any of the tensors."""
-    return any(tensor.dtype in stochastic_lerp.SHORT for tensor in tensors)
+    return any(tensor.dtype in SHORT for tensor in tensors)
 
 
 def check_same_shapes(self: Sequence[Tensor], end: Sequence[Tensor]) -> None:
@@ -174,18 +174,11 @@ def _fake(
         check_update(*update, "lerp_" if is_lone_update else _pair_name(index))
 
 
-def _definition(
+def _update(
     self: list[Tensor], end: list[Tensor], weight: Weight | list[Weight], seed: Tensor | None = None
-) -> list[Tensor]:
-    weights: list[Weight] = for_each_pair(weight, len(self))
-    values = []
-    for index, target in enumerate(self):
-        arguments = target, beside(target, end[index]), beside(target, weights[index])
-        if seed is not None and target.dtype in stochastic_lerp.SHORT:
-            values.append(stochastic_lerp.definition(*arguments, beside(target, seed), index))
-        else:
-            values.append(lerp.definition(*arguments))
-    return values
+) -> None:
+    _fake(self, end, weight, seed)
+    lerp_batches.update(self, end, for_each_pair(weight, len(self)), seed)
 
 
 def _vmap(
@@ -234,7 +227,7 @@ register(
     Record(
         fake=_fake,
         vmap=_vmap,
-        definition=_definition,
+        definition=_update,
         sharding=sharding.pairwise,
         fusion=Declined("Inductor sees lerp and copies, or on the CPU the whole threaded job"),
     ),

@@ -1,11 +1,13 @@
 """The inverse of the Box-Cox transform."""
 
 import math
+from collections.abc import Sequence
 from functools import partial
 
 import torch
 from torch import Tensor
 
+from .._compat import remember_overloads
 from .._registry.arithmetic import (
     expm1,
     finite_or_zero,
@@ -15,12 +17,11 @@ from .._registry.arithmetic import (
     two_product,
     two_sum,
 )
-from .._registry.curves import at_compute_dtype, register_curve
+from .._registry.curves import at_element_dtype, register_backward, register_curve
 from .._registry.numbers import Parameter
-from .._registry.records import register_overloads
-from .box_cox import DEFAULT_EPS, NUMBER_OVERLOADS, call, check_eps
+from .box_cox import DEFAULT_EPS, call, fake
 
-_OP = torch.ops.myops.inv_box_cox.default
+_INVERSE = remember_overloads(torch.ops.myops.inv_box_cox)
 
 
 def inv_box_cox(
@@ -57,7 +58,7 @@ def inv_box_cox(
         >>> torch_ops.inv_box_cox(torch.tensor([0.0, 1.0, 4.0]), 0.5, 1)
         tensor([0.0000, 1.2500, 8.0000])
     """
-    return call(inv_box_cox, _OP, self, lambda1, lambda2, eps)
+    return call(inv_box_cox, _INVERSE, self, lambda1, lambda2, eps)
 
 
 class _Power:
@@ -118,14 +119,14 @@ class _Power:
 def _definition(
     self: Tensor, lambda1: Tensor, lambda2: Tensor | None = None, eps: float | None = DEFAULT_EPS
 ) -> Tensor:
-    y, lambda1 = at_compute_dtype(self, lambda1)
+    y, lambda1 = at_element_dtype(self, lambda1)
     power = _Power(y, lambda1, eps)
     t = power.with_limits()
     if lambda2 is None:
         return t if eps is None else torch.where(t < eps, eps, t)
 
     # With the usual shift of 1, t - shift cancels where t is near 1, and expm1 keeps the digits.
-    shift = lambda2.to(y.dtype)
+    _, shift = at_element_dtype(y, lambda2)
     is_near_one = power.is_regular & (power.log.abs() < 0.5)
     near_one = (1 - shift) + expm1(only_where(is_near_one, power.log, 0.0))
     result = torch.where(is_near_one, near_one, t - shift)
@@ -158,31 +159,31 @@ def _partial_by_lambda(power: _Power, lambda1: Tensor, by_self: Tensor) -> Tenso
 
 
 def _partials(
-    self: Tensor, lambda1: Tensor, lambda2: Tensor | None, eps: float | None
-) -> tuple[Tensor, Tensor, Tensor]:
-    y, lambda1 = at_compute_dtype(self, lambda1)
+    self: Tensor, lambda1: Tensor, lambda2: Tensor | None, eps: float | None, mask: Sequence[bool]
+) -> list[Tensor | None]:
+    y, lambda1 = at_element_dtype(self, lambda1)
     power = _Power(y, lambda1, eps)
-    lambda1_if_regular = only_where(power.is_regular, lambda1, 0.0)
-    by_self = _partial_by_self(power, lambda1_if_regular)
-    by_lambda = _partial_by_lambda(power, lambda1_if_regular, by_self)
-    by_self = torch.where(power.is_regular, by_self, limit_of_power(power.edge_log, 1 - lambda1))
-    by_lambda = torch.where(power.is_regular, by_lambda, -power.edge_log.exp())
-    by_shift = -torch.ones_like(by_self)
-    if eps is None:
-        return by_self, by_lambda, by_shift
-    is_flat = power.is_past_end | (power.with_limits() < eps)
-    return (
-        torch.where(is_flat, 0.0, by_self),
-        torch.where(is_flat, 0.0, by_lambda),
-        torch.where(power.is_past_end & (lambda1 < 0), 0.0, by_shift),
-    )
+
+    def completed(regular: Tensor, limit: Tensor) -> Tensor:
+        slope = torch.where(power.is_regular, regular, limit)
+        if eps is None:
+            return slope
+        return torch.where(power.is_past_end | (power.with_limits() < eps), 0.0, slope)
+
+    partials: list[Tensor | None] = [None, None, None]
+    if mask[0] or mask[1]:
+        lambda1_if_regular = only_where(power.is_regular, lambda1, 0.0)
+        by_self = _partial_by_self(power, lambda1_if_regular)
+    if mask[0]:
+        partials[0] = completed(by_self, limit_of_power(power.edge_log, 1 - lambda1))
+    if mask[1]:
+        by_lambda = _partial_by_lambda(power, lambda1_if_regular, by_self)
+        partials[1] = completed(by_lambda, -power.edge_log.exp())
+    if mask[2]:
+        is_infinite = power.is_past_end & (lambda1 < 0) & (eps is not None)
+        partials[2] = is_infinite.to(y.dtype) - 1
+    return partials
 
 
-register_curve(
-    "inv_box_cox",
-    _definition,
-    _partials,
-    check_keywords=partial(check_eps, "inv_box_cox"),
-    differentiable_partials=True,
-)
-register_overloads("inv_box_cox", NUMBER_OVERLOADS, inv_box_cox)
+register_curve(torch.ops.myops.inv_box_cox.default, partial(fake, "inv_box_cox"), _definition)
+register_backward(torch.ops.myops._inv_box_cox_backward.default, _partials)

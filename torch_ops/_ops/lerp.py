@@ -1,5 +1,6 @@
 """Linear interpolation."""
 
+import ctypes
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -8,13 +9,23 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
-from .._compat import inductor_fma
+from .._compat import inductor_fma, remember_overloads
 from .._loader import cpu_capability
 from .._registry import batching, checks, numbers, sharding, symbolic
-from .._registry.arithmetic import is_same_shape, summed_to
+from .._registry.arithmetic import summed_to
+from .._registry.checks import Shape
 from .._registry.layout import empty_result
-from .._registry.records import Fusion, Record, register, register_expansion
+from .._registry.records import (
+    Fusion,
+    Record,
+    beside,
+    lowered,
+    on_one_device,
+    register,
+    register_expansion,
+)
 
+remember_overloads(torch.ops.myops.lerp)
 _TENSOR, _SCALAR = torch.ops.myops.lerp.default, torch.ops.myops.lerp.Scalar
 _BACKWARD = torch.ops.myops._lerp_backward.default
 _END_DTYPES = (*checks.FLOATS, torch.complex64, torch.complex128)
@@ -52,7 +63,7 @@ def lerp(self: Tensor, end: Tensor, weight: Tensor | complex) -> Tensor:
     """
     if isinstance(weight, Tensor):
         return _TENSOR(self, end, weight)
-    if symbolic.has_proxy(self, end, weight):
+    if symbolic.has_proxy(weight):
         return symbolic.record(lerp, self, end, weight)
     if numbers.needs_tensor(weight):
         # As a tensor, a weight that changes from call to call does not cause a new compile.
@@ -76,20 +87,26 @@ def result_dtype(op: str, self: Tensor, end: Tensor, weight: Weight) -> torch.dt
     leading = [t.dtype for t in tensors if t.ndim > 0] or [t.dtype for t in tensors]
     dtype = leading[0]
     for other in leading[1:]:
-        dtype = torch.promote_types(dtype, other)
+        dtype = dtype if other == dtype else torch.promote_types(dtype, other)
     if isinstance(weight, complex) or any(t.dtype.is_complex for t in tensors):
         return torch.promote_types(dtype, torch.complex64)
     return dtype
 
 
-def _fake(self: Tensor, end: Tensor, weight: Weight) -> Tensor:
+def _check(self: Tensor, end: Tensor, weight: Weight) -> tuple[Shape, torch.dtype, torch.device]:
+    """Check the arguments, and return the result's shape, dtype and device."""
     device = checks.common_device("lerp", self=self, end=end, weight=weight)
     dtype = result_dtype("lerp", self, end, weight)
     shape = checks.broadcast("lerp", "self", self.shape, "end", end.shape)
-    if not isinstance(weight, Tensor):
-        return empty_result(shape, [self, end], dtype, device)
-    shape = checks.broadcast("lerp", "weight", weight.shape, "the ends", shape)
-    return empty_result(shape, [self, end, weight], dtype, device)
+    if isinstance(weight, Tensor):
+        shape = checks.broadcast("lerp", "weight", weight.shape, "the ends", shape)
+    return shape, dtype, device
+
+
+def _fake(self: Tensor, end: Tensor, weight: Weight) -> Tensor:
+    shape, dtype, device = _check(self, end, weight)
+    operands = [self, end, weight] if isinstance(weight, Tensor) else [self, end]
+    return empty_result(shape, operands, dtype, device)
 
 
 def _multiply_add(a: Tensor, b: Tensor, c: Tensor) -> Tensor:
@@ -110,6 +127,30 @@ def definition(
         return step * span + base
     weighted_sum = torch.where(step == 0, base, fma(weight, end, (1 - weight) * self))
     return torch.where(span.abs() < math.inf, fma(step, span, base), weighted_sum)
+
+
+def in_few_launches(self: Tensor, end: Tensor, weight: Weight) -> Tensor:
+    """As `definition`, for eager mode. With a real number as the weight, the host makes choices."""
+    dtype = checks.compute_dtype(result_dtype("lerp", self, end, weight))
+    if not isinstance(weight, int | float) or dtype.is_complex:
+        return definition(self, end, beside(self, weight))
+    if dtype == torch.float32:
+        weight = ctypes.c_float(weight).value  # It may round to 0, 1 or infinity.
+    is_span_finite = (self - end).abs() < math.inf
+    self, end = self.to(dtype), end.to(dtype)
+    if weight in (0, 1):
+        weighted_sum = end if weight == 1 else self
+    else:
+        weighted_sum = torch.add(self * (1 - weight), end, alpha=weight)
+    return torch.where(is_span_finite, torch.lerp(self, end, float(weight)), weighted_sum)
+
+
+def _kernel_for_number(self: Tensor, end: Tensor, weight: complex) -> Tensor:
+    _, dtype, _ = _check(self, end, weight)
+    if dtype.is_complex:
+        return lowered(_fake, definition, self, end, weight)
+    self, end = on_one_device(self, end)
+    return in_few_launches(self, end, weight).to(dtype)
 
 
 def batch_argument(
@@ -137,7 +178,7 @@ def _backward_fake(
     grad: Tensor, self: Tensor, end: Tensor, weight: Tensor, mask: Sequence[bool]
 ) -> tuple[Tensor | None, ...]:
     def gradient(of: Tensor) -> Tensor:
-        if is_same_shape(of, grad):
+        if checks.are_equal(of.shape, grad.shape):
             return torch.empty_like(grad, dtype=of.dtype)
         return grad.new_empty(of.shape, dtype=of.dtype)
 
@@ -163,17 +204,15 @@ def _gradients(
 # instruction set but the x86 baseline.
 _fma = _multiply_add if cpu_capability() == "DEFAULT" else inductor_fma
 
-register(
-    Record(
-        fake=_fake,
-        vmap=_vmap,
-        definition=definition,
-        sharding=sharding.elementwise,
-        fusion=Fusion(partial(definition, fma=_fma)),
-    ),
-    _TENSOR,
-    _SCALAR,
+_RECORD = Record(
+    fake=_fake,
+    vmap=_vmap,
+    definition=definition,
+    sharding=sharding.elementwise,
+    fusion=Fusion(partial(definition, fma=_fma)),
 )
+register(_RECORD, _TENSOR)
+register(_RECORD, _SCALAR, kernel=_kernel_for_number)
 register(
     Record(
         fake=_backward_fake,

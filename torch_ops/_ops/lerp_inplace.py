@@ -5,13 +5,15 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from .._compat import remember_overloads
 from .._registry import batching, checks, numbers, sharding, symbolic
-from .._registry.records import Declined, Record, register
+from .._registry.records import Declined, Record, beside, register
 from .foreach_lerp import update_pairs
-from .lerp import Weight, batch_argument, definition, result_dtype
+from .lerp import Weight, batch_argument, in_few_launches, result_dtype
 from .lerp_update import check_update, unbatched_self
-from .stochastic_lerp import SHORT, draw_seed
+from .stochastic_lerp import draw_seed
 
+remember_overloads(torch.ops.myops.lerp_)
 _TENSOR, _SCALAR = torch.ops.myops.lerp_.default, torch.ops.myops.lerp_.Scalar
 
 
@@ -55,7 +57,7 @@ def lerp_(
     """
     if symbolic.has_proxy(self, end, weight):
         return symbolic.record(lerp_, self, end, weight, stochastic=stochastic, generator=generator)
-    if stochastic and self.dtype in SHORT:
+    if stochastic and self.dtype in checks.SHORT:
         update_pairs([self], [end], [weight], draw_seed(self.device, generator))
         return self
     if isinstance(weight, Tensor):
@@ -65,6 +67,11 @@ def lerp_(
         dtype = checks.compute_dtype(result_dtype("lerp_", self, end, numbers.kind_of(weight)))
         return _TENSOR(self, end, numbers.as_tensor(weight, dtype))
     return _SCALAR(self, end, numbers.plain(weight))
+
+
+def _update(self: Tensor, end: Tensor, weight: Weight) -> Tensor:
+    check_update(self, end, weight)
+    return self.copy_(in_few_launches(self, beside(self, end), weight))
 
 
 def _vmap(
@@ -85,7 +92,7 @@ register(
     Record(
         fake=check_update,
         vmap=_vmap,
-        definition=definition,
+        definition=_update,
         sharding=sharding.elementwise,
         fusion=Declined("Inductor sees lerp and a copy, which it fuses or puts back together"),
     ),

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from .._compat import remember_overloads
 from .._registry import batching, checks, numbers, sharding, symbolic
 from .._registry.checks import brief
-from .._registry.layout import empty_result
-from .._registry.records import Fusion, Record, register, register_overloads
+from .._registry.layout import empty_result, has_strides
+from .._registry.records import Fusion, Record, on_one_device, register
 
-_OP = torch.ops.myops.select.default
+_SELECT, _OP = remember_overloads(torch.ops.myops.select), torch.ops.myops.select.default
 # An error message suggests indexing the condition with None, up to this many times.
 _LONGEST_HINT = 8
 
@@ -41,40 +42,13 @@ def select(condition: Tensor, x: Tensor | complex, y: Tensor | complex) -> Tenso
     """
     if isinstance(x, Tensor) and isinstance(y, Tensor):
         return _OP(condition, x, y)
-    if symbolic.has_proxy(condition, x, y):
+    if symbolic.has_proxy(x, y):
         return symbolic.record(select, condition, x, y)
-    dtype = x.dtype if isinstance(x, Tensor) else y.dtype if isinstance(y, Tensor) else torch.bool
-    dtype = _beside_number(_beside_number(dtype, x), y)
-    return _OP(condition, _as_branch(x, dtype, y, condition), _as_branch(y, dtype, x, condition))
-
-
-def _beside_number(dtype: torch.dtype, value: Tensor | complex) -> torch.dtype:
-    """A number changes the dtype only if it is of a higher kind, such as 0.5 beside integers."""
-    number = None if isinstance(value, Tensor) else numbers.kind_of(value)
-    if isinstance(number, complex | float) and dtype in checks.INTEGERS:
-        dtype = torch.get_default_dtype()
-    if isinstance(number, complex):
-        # Torch's releases differ in the complex dtype that they choose, so this asks torch. Dynamo
-        # can trace that, but not dtype.to_complex().
-        return (torch.empty(0, dtype=dtype, device="meta") * 1j).dtype
-    is_int = isinstance(number, int) and not isinstance(number, bool)
-    return torch.int64 if dtype == torch.bool and is_int else dtype
-
-
-def _as_branch(
-    value: Tensor | complex, dtype: torch.dtype, other: Tensor | complex, condition: Tensor
-) -> Tensor:
-    """One branch as a tensor of the result's dtype. `other` is the other branch."""
-    if isinstance(value, Tensor):
-        return value.to(dtype)
-    like = other if isinstance(other, Tensor) else condition
-    is_traced = torch.compiler.is_compiling() or isinstance(value, numbers.SYMBOLIC)
-    if is_traced or like.layout != torch.strided:  # The operator itself refuses a sparse tensor.
-        return numbers.as_tensor(value, dtype)
-    # Torch cannot fill a tensor of every 32-bit complex dtype directly.
-    if dtype.is_complex and dtype.itemsize == 4:
-        return like.new_full((), numbers.plain(value), dtype=torch.complex64).to(dtype)
-    return like.new_full((), numbers.plain(value), dtype=dtype)
+    if torch.compiler.is_dynamo_compiling() and (numbers.is_numpy(x) or numbers.is_numpy(y)):
+        # Dynamo follows a NumPy number only as a tensor, which must not raise the result's dtype.
+        dtype = _SELECT(condition, numbers.kind_of(x), numbers.kind_of(y)).dtype
+        x, y = (v if isinstance(v, Tensor) else numbers.as_tensor(v, dtype) for v in (x, y))
+    return _SELECT(condition, numbers.plain(x), numbers.plain(y))
 
 
 def _result_dtype(x: Tensor, y: Tensor) -> torch.dtype:
@@ -102,7 +76,8 @@ def _check_leading(sizes: list[int], shape: list[int]) -> None:
     checks.check_expands(sizes, shape[: len(sizes)], message)
 
 
-def _fake(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
+def _check(condition: Tensor, x: Tensor, y: Tensor) -> tuple[list[int], torch.device]:
+    """Check the arguments, and return the result's shape and device."""
     device = checks.common_device("select", condition=condition, x=x, y=y)
     if condition.dtype != torch.bool:
         raise RuntimeError(
@@ -113,14 +88,19 @@ def _fake(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
         shape = checks.broadcast("select", "condition", condition.shape, "the branches", shape)
     elif condition.ndim > 0:
         _check_leading(list(condition.shape), shape)
+    return shape, device
+
+
+def _fake(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    shape, device = _check(condition, x, y)
+    if 0 < condition.ndim < len(shape):
         ones = [1] * (len(shape) - condition.ndim)
         sizes, strides = [*condition.shape, *ones], [*condition.stride(), *ones]
         condition = torch.empty_strided(sizes, strides, device="meta")
     dtype = _result_dtype(x, y)
     # The kernel first converts a branch of another dtype, which makes it dense. The layout of the
     # result follows from that copy.
-    branches = [t if t.dtype == dtype else torch.empty_like(t, device="meta") for t in (x, y)]
-    return empty_result(shape, [condition, *branches], dtype, device)
+    return empty_result(shape, [condition, x.to(dtype), y.to(dtype)], dtype, device)
 
 
 def _definition(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
@@ -128,6 +108,31 @@ def _definition(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
         condition = torch.unsqueeze_copy(condition, -1)
     dtype = _result_dtype(x, y)
     return torch.where(condition, x.to(dtype), y.to(dtype))
+
+
+def _rounded(x: Tensor, dtype: torch.dtype) -> Tensor:
+    """Round to a 16-bit dtype by arithmetic, which Inductor cannot skip as it does a conversion."""
+    x, info = x.float(), torch.finfo(dtype)
+    exponent_bits = torch.view_copy(x, torch.int32) & 0x7F800000
+    power = torch.view_copy(exponent_bits, torch.float32).clamp(info.tiny, 2.0**127)
+    nearest = (x / power / info.eps).round() * info.eps * power
+    return torch.where(nearest.abs() > info.max, nearest * torch.inf, nearest).to(dtype)
+
+
+def _fused(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    """Inductor holds 16-bit values in float32, so a number or a promoted branch must be rounded."""
+    dtype = _result_dtype(x, y)
+    if dtype in checks.SHORT:
+        x, y = (_rounded(t, dtype) if t.ndim == 0 or t.dtype != dtype else t for t in (x, y))
+    return _definition(condition, x, y)
+
+
+def _kernel(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    """The definition in one launch, since a view lines the condition up."""
+    shape, device = _check(condition, x, y)
+    if has_strides(device) and 0 < condition.ndim < len(shape):
+        condition = condition.view(*condition.shape, *[1] * (len(shape) - condition.ndim))
+    return _definition(*on_one_device(condition, x, y))
 
 
 def _vmap(
@@ -157,16 +162,8 @@ register(
         vmap=_vmap,
         definition=_definition,
         sharding=_sharding,
-        fusion=Fusion(_definition),
+        fusion=Fusion(_fused),
     ),
     _OP,
-)
-register_overloads(
-    "select",
-    {
-        "ScalarOther": "(Tensor condition, Tensor x, Scalar y) -> Tensor",
-        "ScalarSelf": "(Tensor condition, Scalar x, Tensor y) -> Tensor",
-        "Scalar": "(Tensor condition, Scalar x, Scalar y) -> Tensor",
-    },
-    select,
+    kernel=_kernel,
 )

@@ -10,11 +10,10 @@ import torch
 from torch import Tensor
 
 from .._registry import batching, sharding
+from .._registry.checks import SHORT
 from .._registry.records import Fusion, Record, register
 from . import lerp
 from .lerp_update import check_update
-
-SHORT = (torch.bfloat16, torch.float16)
 
 _OP = torch.ops.myops._stochastic_lerp.default
 _WORD = 2**32 - 1
@@ -51,14 +50,13 @@ def _fake(self: Tensor, end: Tensor, weight: Tensor, seed: Tensor, stream: int) 
     return torch.empty_like(self)
 
 
-def _random_16_bits(like: Tensor, seed: Tensor, stream: int) -> Tensor:
+def _random_16_bits(index: Tensor, stream: Tensor | int, seed: Tensor) -> Tensor:
     """Hash each element's index to a number below 2^16, as the kernel does.
 
     Torch has little arithmetic for uint32, so this works in int64 and masks each result to 32 bits.
     The last multiplier has 2^32 subtracted, which keeps the product within int64 and leaves its low
     32 bits as they are.
     """
-    index = torch.view_copy(torch.arange(like.numel(), device=like.device), like.shape)
     key0 = (seed & _WORD) + (stream * 0x9E3779B9 & _WORD)
     key1 = seed // 2**32 + (stream * 0x85EBCA6B & _WORD)
     x = (index + index // 2**32 * 0x9E3779B9 + key0) & _WORD
@@ -72,19 +70,26 @@ def _truncate_at_random(size: Tensor, random: Tensor, dropped: int) -> Tensor:
     return torch.view_copy((bits & -(2**dropped)).int(), torch.float32)
 
 
-def definition(self: Tensor, end: Tensor, weight: Tensor, seed: Tensor, stream: int) -> Tensor:
-    """Give float32 values that the dtype of `self` holds exactly, or that overflow it."""
-    exact = lerp.definition(self.float(), end.float(), weight.float())
-    size, random = exact.abs(), _random_16_bits(self, seed, stream)
-    if self.dtype == torch.bfloat16:
-        rounded = _truncate_at_random(size, random, dropped=16)
+def rounded(
+    exact: Tensor, dtype: torch.dtype, index: Tensor, stream: Tensor | int, seed: Tensor
+) -> Tensor:
+    """Round float32 values at random, to ones that `dtype` holds exactly or that overflow it."""
+    size, random = exact.abs(), _random_16_bits(index, stream, seed)
+    if dtype == torch.bfloat16:
+        result = _truncate_at_random(size, random, dropped=16)
     else:
         # Adding the least normal float16 moves a subnormal into the normal range, where the spacing
         # is the same. It is rounded there, and moved back.
         least_normal = torch.finfo(torch.float16).tiny
         lift = (size < least_normal).float() * least_normal
-        rounded = _truncate_at_random(size + lift, random, dropped=13) - lift
-    return torch.where(size < torch.inf, rounded.copysign(exact), exact)
+        result = _truncate_at_random(size + lift, random, dropped=13) - lift
+    return torch.where(size < torch.inf, result.copysign(exact), exact)
+
+
+def _definition(self: Tensor, end: Tensor, weight: Tensor, seed: Tensor, stream: int) -> Tensor:
+    exact = lerp.definition(self.float(), end.float(), weight.float())
+    index = torch.view_copy(torch.arange(self.numel(), device=self.device), self.shape)
+    return rounded(exact, self.dtype, index, stream, seed)
 
 
 def _vmap(
@@ -99,9 +104,9 @@ register(
     Record(
         fake=_fake,
         vmap=_vmap,
-        definition=definition,
+        definition=_definition,
         sharding=sharding.elementwise,
-        fusion=Fusion(definition, on_cpu=False),
+        fusion=Fusion(_definition, on_cpu=False),
     ),
     _OP,
 )

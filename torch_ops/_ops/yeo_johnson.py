@@ -1,19 +1,20 @@
 """The Yeo-Johnson transform and its inverse. Their definitions are those of Box-Cox, mirrored."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import torch
 from torch import Tensor
 
-from .._compat import Operator
+from .._compat import Operator, remember_overloads
 from .._registry import symbolic
 from .._registry.arithmetic import sign_where
-from .._registry.curves import at_compute_dtype, register_curve
-from .._registry.numbers import Parameter, as_parameter
-from .._registry.records import register_overloads
+from .._registry.curves import at_element_dtype, fake, register_backward, register_curve
+from .._registry.numbers import Parameter, as_argument
 
 _myops = torch.ops.myops
-_FORWARD, _INVERSE = _myops.yeo_johnson.default, _myops.inv_yeo_johnson.default
+_FORWARD = remember_overloads(_myops.yeo_johnson)
+_INVERSE = remember_overloads(_myops.inv_yeo_johnson)
 
 
 def yeo_johnson(self: Tensor, lambda1: Parameter) -> Tensor:
@@ -42,7 +43,7 @@ def yeo_johnson(self: Tensor, lambda1: Parameter) -> Tensor:
     """
     if symbolic.has_proxy(lambda1):
         return symbolic.record(yeo_johnson, self, lambda1)
-    return _FORWARD(self, as_parameter(lambda1, like=self))
+    return _FORWARD(self, as_argument(lambda1, self))
 
 
 def inv_yeo_johnson(self: Tensor, lambda1: Parameter) -> Tensor:
@@ -71,12 +72,12 @@ def inv_yeo_johnson(self: Tensor, lambda1: Parameter) -> Tensor:
     """
     if symbolic.has_proxy(lambda1):
         return symbolic.record(inv_yeo_johnson, self, lambda1)
-    return _INVERSE(self, as_parameter(lambda1, like=self))
+    return _INVERSE(self, as_argument(lambda1, self))
 
 
 def _side(self: Tensor, lambda1: Tensor) -> tuple[Tensor, list[Tensor]]:
     """Each element's sign, and the arguments for Box-Cox on its side of 0."""
-    x, lambda1 = at_compute_dtype(self, lambda1)
+    x, lambda1 = at_element_dtype(self, lambda1)
     negative = x < 0
     # The magnitude is sign * x, because autograd gives abs a slope of 0 at 0.
     sign = sign_where(negative, x.dtype)
@@ -89,27 +90,29 @@ def _definition(op: Operator, self: Tensor, lambda1: Tensor) -> Tensor:
     return sign * op(*arguments, eps=0.0)
 
 
-def _partials(backward: Operator, self: Tensor, lambda1: Tensor) -> tuple[Tensor, Tensor]:
+def _partials(
+    backward: Operator, self: Tensor, lambda1: Tensor, mask: Sequence[bool]
+) -> tuple[Tensor | None, ...]:
     """Below 0 the result and both arguments are negated, so the signs cancel in each derivative."""
     _, (magnitude, exponent, one) = _side(self, lambda1)
-    grad, shift, eps, wanted = one, one, 0.0, [True, True, False]
-    by_self, by_lambda, _ = backward(grad, magnitude, exponent, shift, eps, wanted)
-    return by_self, by_lambda
+    grad, shift, eps = one, one, 0.0
+    return backward(grad, magnitude, exponent, shift, eps, [*mask, False])[:2]
 
 
 register_curve(
-    "yeo_johnson",
+    _myops.yeo_johnson.default,
+    partial(fake, "yeo_johnson"),
     partial(_definition, _myops.box_cox.default),
-    partial(_partials, _myops._box_cox_backward.default),
-    differentiable_partials=True,
 )
 register_curve(
-    "inv_yeo_johnson",
+    _myops.inv_yeo_johnson.default,
+    partial(fake, "inv_yeo_johnson"),
     partial(_definition, _myops.inv_box_cox.default),
-    partial(_partials, _myops._inv_box_cox_backward.default),
-    differentiable_partials=True,
 )
-
-_NUMBER_OVERLOADS = {"Scalar": "(Tensor self, Scalar lambda1) -> Tensor"}
-register_overloads("yeo_johnson", _NUMBER_OVERLOADS, yeo_johnson)
-register_overloads("inv_yeo_johnson", _NUMBER_OVERLOADS, inv_yeo_johnson)
+register_backward(
+    _myops._yeo_johnson_backward.default, partial(_partials, _myops._box_cox_backward.default)
+)
+register_backward(
+    _myops._inv_yeo_johnson_backward.default,
+    partial(_partials, _myops._inv_box_cox_backward.default),
+)

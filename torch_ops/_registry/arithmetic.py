@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from .._compat import known
+from .checks import are_equal
 
 
 def only_where(taken: Tensor, x: Tensor, otherwise: float) -> Tensor:
@@ -95,14 +96,9 @@ def limit_of_power(log: Tensor, exponent: Tensor) -> Tensor:
 # after torch has removed all views, and may not make new ones.
 
 
-def is_same_shape(a: Tensor, b: Tensor) -> bool:
-    """Whether the shapes are equal. A size that depends on data counts as different."""
-    return a.ndim == b.ndim and all(known(m == n) for m, n in zip(a.shape, b.shape, strict=True))
-
-
 def spread(x: Tensor, like: Tensor) -> Tensor:
     """`x.expand_as(like)`, with no view."""
-    return x if is_same_shape(x, like) else x * torch.ones_like(like, dtype=x.dtype)
+    return x if are_equal(x.shape, like.shape) else x * torch.ones_like(like, dtype=x.dtype)
 
 
 def summed_to(x: Tensor, like: Tensor) -> Tensor:

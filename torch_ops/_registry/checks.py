@@ -7,7 +7,8 @@ from torch import Tensor
 
 from .._compat import known, require
 
-FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
+SHORT = (torch.float16, torch.bfloat16)
+FLOATS = (*SHORT, torch.float32, torch.float64)
 INTEGERS = (torch.bool, torch.int8, torch.int16, torch.int32, torch.int64)
 INTEGERS += (torch.uint8, torch.uint16, torch.uint32, torch.uint64)  # type: ignore[assignment]
 
@@ -23,13 +24,19 @@ def brief(sizes: Shape) -> str:
     return f"[{', '.join(map(str, shown))}]"
 
 
+def are_equal(a: Shape, b: Shape) -> bool:
+    """Whether two shapes or strides are equal. A size that depends on data counts as different."""
+    return len(a) == len(b) and all(known(m == n) for m, n in zip(a, b, strict=True))
+
+
 def check_rank(op: str, name: str, rank: int) -> None:
     if known(rank > _MAX_RANK):
         raise RuntimeError(f"{op}: {name} has {rank} dimensions, and the limit is {_MAX_RANK}")
 
 
 def compute_dtype(dtype: torch.dtype) -> torch.dtype:
-    return torch.promote_types(dtype, torch.float32)
+    """The dtype in which a result of this dtype is computed, which is float32 or wider."""
+    return dtype if dtype == torch.float64 or dtype.is_complex else torch.float32
 
 
 def common_device(op: str, **arguments: object) -> torch.device:

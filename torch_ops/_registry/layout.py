@@ -9,11 +9,12 @@ import torch
 from torch import Tensor
 
 from .._compat import is_contiguous, is_dense, known
-from .checks import Shape
+from .checks import Shape, are_equal
 
 
-def _equal(a: Shape, b: Shape) -> bool:
-    return len(a) == len(b) and all(known(m == n) for m, n in zip(a, b, strict=True))
+def has_strides(device: torch.device) -> bool:
+    """Whether the device has strides and views. One that records a graph has neither."""
+    return device.type not in ("lazy", "xla")
 
 
 def _innermost_first(shape: Shape, operands: Sequence[Tensor]) -> list[int]:
@@ -58,13 +59,13 @@ def empty_result(
 ) -> Tensor:
     """An empty tensor with the layout that the kernel would give a result of these operands."""
     first = operands[0]
-    if device.type in ("lazy", "xla"):  # These devices have no strides.
+    if not has_strides(device):
         return torch.empty(shape, dtype=dtype, device=device)
-    if all(_equal(operand.shape, shape) for operand in operands):
+    if all(are_equal(operand.shape, shape) for operand in operands):
         for memory_format in (torch.contiguous_format, torch.channels_last):
             if all(is_contiguous(operand, memory_format=memory_format) for operand in operands):
                 return torch.empty(shape, dtype=dtype, device=device, memory_format=memory_format)
-        if is_dense(first) and all(_equal(t.stride(), first.stride()) for t in operands):
+        if is_dense(first) and all(are_equal(t.stride(), first.stride()) for t in operands):
             return torch.empty_strided(shape, first.stride(), dtype=dtype, device=device)
     order = _innermost_first(shape, operands)
     if order == sorted(order, reverse=True):

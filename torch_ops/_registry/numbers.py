@@ -12,17 +12,19 @@ from .._compat import is_exporting
 Parameter: TypeAlias = Tensor | float | NDArray[np.floating] | NDArray[np.integer]
 """The forms in which a lambda or a shift can be given."""
 
-SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
+_SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
+_NUMPY = (np.generic, np.ndarray)
+_TAKEN_AS_THEY_ARE = (type(None), float, int, Tensor)
 
 
-def _is_numpy(number: object) -> bool:
-    # Dynamo turns NumPy's scalars into 0-dim arrays, so those count as numbers too.
-    return isinstance(number, (np.generic, np.ndarray)) and number.ndim == 0
+def is_numpy(number: object) -> bool:
+    """Whether it is one of NumPy's scalars, or a 0-dim array, into which Dynamo turns those."""
+    return isinstance(number, _NUMPY) and number.ndim == 0
 
 
 def is_number(value: object) -> bool:
     """Whether the value is a Python, NumPy or symbolic number."""
-    return isinstance(value, (int, float, complex, *SYMBOLIC)) or _is_numpy(value)
+    return isinstance(value, (int, float, complex, *_SYMBOLIC)) or is_numpy(value)
 
 
 def needs_tensor(number: object) -> bool:
@@ -31,22 +33,22 @@ def needs_tensor(number: object) -> bool:
     Passed to an operator as a number, it would cost one compile for each value. A NumPy scalar
     would even keep its first value.
     """
-    return torch.compiler.is_dynamo_compiling() and (not is_exporting() or _is_numpy(number))
+    return torch.compiler.is_dynamo_compiling() and (not is_exporting() or is_numpy(number))
 
 
 def plain(number: Any) -> Any:
     """Turn a NumPy scalar into a Python number, because torch.ops refuses most of NumPy's."""
-    return number.item() if _is_numpy(number) else number
+    return number.item() if is_numpy(number) else number
 
 
 def kind_of(number: Any) -> complex:
     """A Python number of the same kind (bool, int, float or complex), for working out dtypes."""
-    if _is_numpy(number):
+    if is_numpy(number):
         dtype = torch.as_tensor(number).dtype
         if dtype.is_complex or dtype.is_floating_point:
             return 0j if dtype.is_complex else 0.0
         return False if dtype == torch.bool else 0
-    if isinstance(number, SYMBOLIC):
+    if isinstance(number, _SYMBOLIC):
         return {torch.SymFloat: 0.0, torch.SymInt: 0, torch.SymBool: False}[type(number)]
     return number
 
@@ -55,10 +57,10 @@ def as_tensor(number: Any, dtype: torch.dtype = torch.float64) -> Tensor:
     """The number as a 0-dim tensor on the CPU, which goes with tensors on any device."""
     if isinstance(kind_of(number), complex):
         dtype = torch.promote_types(dtype, torch.complex64)
-    if needs_tensor(number) and _is_numpy(number):
+    if needs_tensor(number) and is_numpy(number):
         return torch.as_tensor(number, device="cpu").to(dtype)
     number = plain(number)
-    is_traced = needs_tensor(number) or isinstance(number, SYMBOLIC)
+    is_traced = needs_tensor(number) or isinstance(number, _SYMBOLIC)
     if is_traced and isinstance(kind_of(number), float):
         # A traced float survives only in arithmetic with a tensor. Given to a factory function, it
         # would cost one compile for each value.
@@ -78,3 +80,8 @@ def as_parameter(value: Parameter, like: Tensor | None = None) -> Tensor:
     if isinstance(value, list | tuple):
         raise TypeError("a lambda must be a number, a tensor or a NumPy array, and not a list")
     return as_tensor(value)
+
+
+def as_argument(value: Parameter | None, like: Tensor) -> Tensor | float | None:
+    """A lambda or a shift in a form that one of the operator's overloads takes."""
+    return value if isinstance(value, _TAKEN_AS_THEY_ARE) else as_parameter(value, like)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from .._compat import Operator, known, schema_of
-from .arithmetic import is_same_shape
+from .checks import are_equal
 
 Function = Callable[..., Any]
 
@@ -48,7 +48,8 @@ class Record:
     """The same arithmetic in other operators, for other devices, ONNX and the decomposition table.
 
     It must make no views, and must return new tensors. They are then broadcast and converted to
-    match the fake's results, or copied into the first argument if the operator writes to that.
+    match the fake's results. For an operator that writes to an argument, this is instead the whole
+    kernel of other devices, which makes the checks and then writes.
     """
 
     sharding: Function | Declined
@@ -61,37 +62,23 @@ RECORDS: dict[Operator, Record] = {}
 
 _LIBRARY = torch.library.Library("myops", "FRAGMENT")
 
+# The overloads that take numbers call this for a symbolic float. See csrc/ops/support/numbers.h.
+_LIBRARY.define("_multiply(Tensor self, Scalar other) -> Tensor")
+_LIBRARY.impl("_multiply", torch.mul, "CompositeImplicitAutograd")
 
-def register(record: Record, *overloads: Operator) -> None:
-    """Give torch the fake, the vmap rule and the portable kernel of each overload."""
+
+def register(record: Record, *overloads: Operator, kernel: Function | None = None) -> None:
+    """Give torch the fake and the vmap rule of each overload, and a kernel for other devices.
+
+    That kernel runs the definition, unless a `kernel` is given that needs fewer launches.
+    """
     for op in overloads:
         RECORDS[op] = record
         torch.library.register_fake(op, record.fake)
         torch.library.register_vmap(op, record.vmap)
-        _LIBRARY.impl(op, _portable_kernel(op, record), "CompositeExplicitAutograd")
-
-
-def register_overloads(name: str, signatures: dict[str, str], function: Function) -> None:
-    """Add overloads that take numbers where the operator's tensor form takes tensors.
-
-    Each overload calls the public `function`, which turns the numbers into tensors and calls the
-    tensor form. Torch traces through it, so an overload needs no record and no derivatives. This
-    is done in Python because C++ has no way to use a symbolic float that torch.compile can follow.
-
-    `torch.ops` tries overloads in the order of their definition, and matches arguments from left
-    to right. A tensor must never be offered to a `Scalar` or a list: it would either be read as
-    numbers and lose its gradient, or be printed into an error message, which takes milliseconds.
-    So where two signatures first differ, the one that takes a tensor must come first.
-
-    Args:
-        name: The operator's name.
-        signatures: Each overload's name and the rest of its schema, in that order.
-        function: Takes the arguments of any of the overloads.
-    """
-    for overload, signature in signatures.items():
-        _LIBRARY.define(f"{name}.{overload}{signature}", tags=[torch.Tag.pt2_compliant_tag])
-        _LIBRARY.impl(f"{name}.{overload}", function, "CompositeImplicitAutograd")
-        _LIBRARY.impl(f"{name}.{overload}", function, "FuncTorchBatchedDecomposition")
+        functional = kernel or partial(lowered, record.fake, record.definition)
+        portable = record.definition if schema_of(op).is_mutable else functional
+        _LIBRARY.impl(op, portable, "CompositeExplicitAutograd")
 
 
 def register_expansion(op: Operator, expansion: Function) -> None:
@@ -130,32 +117,22 @@ def beside(like: Tensor, argument: Any) -> Any:
     """
     if not isinstance(argument, Tensor) or argument.ndim > 0 or argument.device == like.device:
         return argument
-    if like.is_mps and argument.dtype == torch.float64:  # MPS has no float64.
-        argument = argument.float()
+    if like.is_mps and argument.dtype == torch.float64:
+        return argument  # MPS has no float64, and a definition may need all the digits.
     return like.new_ones((), dtype=argument.dtype) * argument
+
+
+def on_one_device(*tensors: Tensor) -> list[Tensor]:
+    """Move each 0-dim CPU tensor to the device of the others."""
+    like = next((tensor for tensor in tensors if not tensor.is_cpu), tensors[0])
+    return [beside(like, tensor) for tensor in tensors]
 
 
 def _conformed(value: Tensor, like: Tensor) -> Tensor:
     """The value with the device, dtype, shape and strides of `like`."""
     value = value.to(like.device, like.dtype)
     strides = zip(value.stride(), like.stride(), like.shape, strict=False)
-    if is_same_shape(value, like) and all(known(a == b) or known(n == 1) for a, b, n in strides):
+    is_same_step = (known(a == b) or known(n == 1) for a, b, n in strides)
+    if are_equal(value.shape, like.shape) and all(is_same_step):
         return value
     return torch.ops.aten.copy(like, value)
-
-
-def _portable_kernel(op: Operator, record: Record) -> Function:
-    """What runs on every device that has no kernel of ours."""
-
-    def update(self: Any, *rest: Any) -> Any:
-        result = record.fake(self, *rest)
-        if isinstance(self, Tensor):
-            self.copy_(record.definition(self, *(beside(self, argument) for argument in rest)))
-        else:
-            # As on the CPU, all tensors are read before any is written, so a tensor that is listed
-            # twice is updated once.
-            for target, value in zip(self, record.definition(self, *rest), strict=True):
-                target.copy_(value)
-        return result
-
-    return update if schema_of(op).is_mutable else partial(lowered, record.fake, record.definition)

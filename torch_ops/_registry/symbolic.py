@@ -9,11 +9,13 @@ from typing import Any
 
 from torch.fx import Proxy
 
+_SUSPECTS = (Proxy, list, tuple)
+
 
 def has_proxy(*values: object) -> bool:
     """Whether one of the values is a proxy, or is a list or tuple that holds one."""
     for value in values:
-        if isinstance(value, Proxy) or (isinstance(value, (list, tuple)) and has_proxy(*value)):
+        if isinstance(value, _SUSPECTS) and (isinstance(value, Proxy) or has_proxy(*value)):
             return True
     return False
 

@@ -26,6 +26,16 @@ inline void define(torch::Library& m, const char* name, const std::string& signa
   m.def((name + signature).c_str(), std::as_const(tags));
 }
 
+// Declares an operator that only calls others. Torch traces through it, so it needs no kernel,
+// fake, derivatives or vmap rule of its own.
+template <class F>
+void define_composite(torch::Library& m, const std::string& name, const std::string& signature,
+                      F function) {
+  define(m, name.c_str(), signature);
+  m.impl(name.c_str(), c10::DispatchKey::CompositeImplicitAutograd, function);
+  m.impl(name.c_str(), c10::DispatchKey::FuncTorchBatchedDecomposition, function);
+}
+
 // A handle by which to call one of our operators through the dispatcher, and so through autograd.
 template <class Signature>
 c10::TypedOperatorHandle<Signature> find_op(const std::string& name, const char* overload = "") {
