@@ -17,7 +17,7 @@ CXX_FILES := $(shell find csrc examples tests -name '*.cpp' -o -name '*.h')
 COMPILE := $(BIN)/python setup.py --quiet build_ext --inplace 2>&1 \
   | sed -u -E 's|^(\[[0-9]+/[0-9]+\]) .* -c [^ ]*/([^ /]+) -o .*|\1 \2|'
 
-.PHONY: build demo test lint format bench cliffs compiled-cliffs coefficients clean
+.PHONY: build demo test lint format bench cliffs compiled-cliffs launches coefficients clean
 .PHONY: long sweep sanitize leaks huge emulate clang installs convert trainers other-torch
 .PRECIOUS: $(VENV)/.with-%
 
@@ -63,6 +63,9 @@ cliffs: $(VENV)/.with-bench build
 compiled-cliffs: $(VENV)/.with-bench build
 	$(BIN)/python -m benchmarks.compiled
 
+launches: build
+	$(BIN)/python -m benchmarks.launches
+
 coefficients: $(TOOLS)
 	$(BIN)/python tools/coefficients.py > csrc/math/coefficients.h
 
@@ -107,11 +110,12 @@ clang: $(TESTABLE)
 
 other-torch: torch-2.11.0-python-3.10 torch-2.16.0-python-3.13
 
-# The tests against the last commit, which pip installs from a git URL beside the given torch.
+# The tests against the last commit, which uv installs from a git URL beside the given torch.
 torch-%: $(VENV)/.with-uv
 	rm -rf build/$@ && git clone --quiet . build/$@ && rm -r build/$@/torch_ops
 	uv venv --seed --python $(word 3,$(subst -, ,$*)) build/$@/.venv
-	uv pip install --python build/$@/.venv/bin/python torch==$(firstword $(subst -, ,$*))
-	cd build/$@ && export PATH=$$PWD/.venv/bin:$$PATH && \
-	  pip install 'torch-ops[test,onnx] @ git+file://$(CURDIR)' torch==$(firstword $(subst -, ,$*)) && \
+	cd build/$@ && source .venv/bin/activate && \
+	  uv pip install torch==$(firstword $(subst -, ,$*)) 'setuptools>=77' ninja && \
+	  uv pip install --no-build-isolation --refresh-package torch-ops \
+	    'torch-ops[test,onnx] @ git+file://$(CURDIR)' && \
 	  python -m pytest -n auto $(ARGS)

@@ -10,11 +10,13 @@ from torch import Tensor, nn
 
 import torch_ops
 
+ops = torch.ops.myops
+
 ROWS = 32768  # enough that the fixed cost of a compiled call does not hide the kernels
 
 
 def box_cox(x: Tensor, lambda1: Tensor) -> Tensor:
-    return torch_ops.box_cox(x, lambda1, 1.0)
+    return ops.box_cox(x, lambda1, 1.0)
 
 
 def plain_box_cox(x: Tensor, lambda1: Tensor) -> Tensor:
@@ -23,15 +25,14 @@ def plain_box_cox(x: Tensor, lambda1: Tensor) -> Tensor:
 
 
 def model(x: Tensor, lambda1: Tensor, prior: Tensor, present: Tensor) -> Tensor:
-    """Transform each row, shrink it towards a prior, and let the prior stand in for absent rows."""
-    shape = torch_ops.broadcast_args(lambda1.shape, prior.shape)
-    priors = torch_ops.broadcast_to(prior, shape)
-    return torch_ops.select(present, torch_ops.lerp(box_cox(x, lambda1), priors, 0.1), priors)
+    """The README's model: it pulls each row towards a prior, which stands in for absent rows."""
+    priors = ops.broadcast_to(prior, ops.broadcast_args(x.shape, prior.shape))
+    return ops.select(present, ops.lerp(box_cox(x, lambda1), priors, 0.1), priors)
 
 
 def plain_model(x: Tensor, lambda1: Tensor, prior: Tensor, present: Tensor) -> Tensor:
-    shrunk = torch.lerp(plain_box_cox(x, lambda1), prior.to(x.dtype), 0.1)
-    return torch.where(present[:, None], shrunk, prior)
+    priors = prior.to(x.dtype).expand(torch.broadcast_shapes(x.shape, prior.shape))
+    return torch.where(present[:, None], torch.lerp(plain_box_cox(x, lambda1), priors, 0.1), priors)
 
 
 def gradient_by_lambda(function: Callable[..., Tensor], x: Tensor, lambda1: Tensor) -> Tensor:
@@ -39,9 +40,9 @@ def gradient_by_lambda(function: Callable[..., Tensor], x: Tensor, lambda1: Tens
     return torch.autograd.grad(function(*leaves), leaves, grad_outputs=x)[1]
 
 
-def milliseconds(calls: list[Callable[[], object]]) -> list[float]:
+def milliseconds(calls: list[Callable[[], object]], number: int = 1) -> list[float]:
     """Each call's best time, since in a virtual machine some runs wait for the host's memory."""
-    rounds = [[timeit.timeit(call, number=1) for call in calls] for _ in range(11)]
+    rounds = [[timeit.timeit(call, number=number) / number for call in calls] for _ in range(11)]
     return [1e3 * min(times) for times in zip(*rounds, strict=True)]
 
 
@@ -52,7 +53,7 @@ def compare_with_plain_torch() -> None:
     cases = {
         "box_cox": (box_cox, plain_box_cox, lambda f, *data: f(*data)),
         "with backward": (box_cox, plain_box_cox, gradient_by_lambda),
-        "all five operators": (model, plain_model, lambda f, *data: f(*data, *extras)),
+        "the README's model": (model, plain_model, lambda f, *data: f(*data, *extras)),
     }
     print(
         f"On [{ROWS}, 256] in float32, the best time and the worst relative error against float64:"
@@ -66,6 +67,34 @@ def compare_with_plain_torch() -> None:
             times = milliseconds(calls)
             cells = [f"{t:9.2f} ms  {e:<7.1e}" for t, e in zip(times, errors, strict=True)]
             print(f"  {mode:9}{name:19}{''.join(cells)}{times[1] / times[0]:10.1f}x")
+
+
+def compare_on_a_small_batch() -> None:
+    lambda1, prior = torch.full((3,), 0.3, requires_grad=True), torch.ones(1, requires_grad=True)
+
+    def batch(rows: int) -> tuple[Tensor, ...]:
+        return torch.rand(rows, 3) * 100, lambda1, prior, torch.rand(rows) < 0.7
+
+    small = batch(8)
+    print("\nThe README's model on 8 rows in eager mode, where the cost of each call counts:")
+    for name, run in (
+        ("forward", lambda f: f(*small)),
+        ("with backward", lambda f: f(*small).sum().backward()),
+    ):
+        ours, plain = milliseconds([partial(run, f) for f in (model, plain_model)], number=100)
+        print(f"  {name:28}{1e3 * ours:9.0f} µs{1e3 * plain:18.0f} µs{plain / ours:19.1f}x")
+
+    graphs = []
+
+    def keep_graph(graph: torch.fx.GraphModule, _: list[Tensor]) -> torch.fx.GraphModule:
+        graphs.append(graph)
+        return graph
+
+    torch.compiler.reset()
+    compiled = torch.compile(model, dynamic=True, backend=keep_graph)
+    for rows in (8, 20, 500):
+        compiled(*batch(rows))
+    print(f"  Compiled for any batch size, it is {len(graphs)} graph.")
 
 
 def train(network: nn.Module, x: Tensor, target: Tensor, compiled: bool) -> float:
@@ -101,4 +130,5 @@ if __name__ == "__main__":
     torch.manual_seed(0)
     print(f"Instruction set: {torch_ops.cpu_capability()}\n")
     compare_with_plain_torch()
+    compare_on_a_small_batch()
     learn_from_skewed_features()

@@ -1,4 +1,4 @@
-from . import box_cox, broadcast_to, fits, frames, layers, lerp, models, select
+from . import box_cox, broadcast_to, fits, frames, layers, lerp, models, numbers, select
 
-MODULES = box_cox, layers, fits, frames, lerp, select, broadcast_to, models
+MODULES = box_cox, layers, fits, frames, lerp, select, broadcast_to, numbers, models
 CASES = [case for module in MODULES for case in module.CASES]

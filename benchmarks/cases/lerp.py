@@ -35,8 +35,8 @@ def lerp(
     )
 
 
-def small(weight: Tensor | float) -> Contest:
-    tensors = *torch.rand(2, 256), weight
+def small() -> Contest:
+    tensors = torch.rand(3, 256).unbind()
     packet = {"torch.ops.myops.lerp": partial(myops.lerp, *tensors)}
     peer = {"eager": partial(torch.lerp, *tensors)}
     return Contest(partial(torch_ops.lerp, *tensors), peer, baselines=packet)
@@ -106,8 +106,7 @@ def columns() -> Contest:
 WIDE, NARROW = [4096, 256], [65536, 13]
 
 CASES = [
-    Case("lerp", "[256]", lambda: small(torch.rand(256))),
-    Case("lerp", "[256] by a number", partial(small, 0.3)),
+    Case("lerp", "[256]", small),
     Case("lerp", "in cache", partial(lerp, [256, 256], [256, 256]), {"eager": 0.95}),
     Case("lerp", "[4096, 256]", partial(lerp, WIDE, WIDE), {LIMIT: 0.8}),
     Case("lerp", "[4096, 256]", partial(lerp, WIDE, WIDE), threads=2),
