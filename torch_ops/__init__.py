@@ -21,7 +21,7 @@ from ._ops.select import select
 from ._ops.yeo_johnson import inv_yeo_johnson, yeo_johnson
 from ._profile import LambdaProfile, profile_lambda
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "LambdaProfile",
@@ -53,5 +53,6 @@ __all__ = [
 for _name in __all__:
     if _inspect.isfunction(globals()[_name]):
         globals()[_name].__module__ = __name__
+Scaler.__module__ = __name__
 
 _integrations.install()

@@ -4,8 +4,8 @@ Slow imports are made inside the functions, to keep them out of `import torch_op
 """
 
 import operator
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -16,6 +16,9 @@ from torch._prims_common import (
 )
 from torch.fx import Node
 from torch.overrides import has_torch_function
+from torch.utils import _pytree
+from torch.utils._python_dispatch import TorchDispatchMode as TorchDispatchMode
+from torch.utils._python_dispatch import _disable_current_modes
 
 Condition: TypeAlias = bool | torch.SymBool
 Operator: TypeAlias = torch._ops.OpOverload
@@ -30,6 +33,7 @@ InverseTransform: TypeAlias = torch.distributions.transforms._InverseTransform
 
 is_jit_tracing = torch.jit.is_tracing  # type: ignore[attr-defined]
 is_contiguous = is_contiguous_for_memory_format_or_false
+leaves_of = _pytree.tree_leaves
 is_dense = is_non_overlapping_and_dense_or_false
 
 # Each of these is one operation, for a whole list of tensors.
@@ -116,6 +120,49 @@ def is_exporting() -> bool:
 def is_fake(tensor: torch.Tensor) -> bool:
     """Whether the tensor is a tracer's stand-in, which has a device but no values."""
     return isinstance(tensor, torch._subclasses.FakeTensor)
+
+
+def real_tensor(tensor: torch.Tensor) -> torch.Tensor:
+    """The tensor that a tracer has replaced with this stand-in, or else the argument itself."""
+    if not isinstance(tensor, torch._subclasses.FakeTensor):
+        return tensor
+    converter = tensor.fake_mode.fake_tensor_converter.meta_converter
+    for real, key in converter.describer.lookup_tensor.items():
+        if converter.tensor_memo.get(key) is tensor:
+            return real
+    return tensor
+
+
+@contextmanager
+def outside_tracers() -> Iterator[None]:
+    """Run torch operations on real values, unseen by any tracer, transform or mode."""
+    trace = torch._C._get_tracing_state()
+    torch._C._set_tracing_state(None)  # type: ignore[attr-defined]
+    try:
+        with (
+            _disable_current_modes(),
+            torch._C.DisableTorchFunction(),
+            torch._functorch.pyfunctorch.temporarily_clear_interpreter_stack(),
+            torch.inference_mode(False),
+            torch.no_grad(),
+        ):
+            yield
+    finally:
+        torch._C._set_tracing_state(trace)  # type: ignore[attr-defined]
+
+
+def add_container(cls: type, name: str, tensors: Sequence[str], constants: Sequence[str]) -> None:
+    """Let vmap and export take the class apart. Its constructor takes the fields in order."""
+    _pytree.register_pytree_node(
+        cls,
+        lambda x: ([getattr(x, f) for f in tensors], [getattr(x, f) for f in constants]),
+        lambda values, context: cls(*values, *context),
+        serialized_type_name=name,
+        flatten_with_keys_fn=lambda x: (
+            [(_pytree.GetAttrKey(f), getattr(x, f)) for f in tensors],
+            [getattr(x, f) for f in constants],
+        ),
+    )
 
 
 def is_transformed(tensor: torch.Tensor) -> bool:

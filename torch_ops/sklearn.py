@@ -11,19 +11,22 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import FLOAT_DTYPES, check_array, check_is_fitted, validate_data
 
 from ._data import Source, labels_of, table_to_tensor
-from ._fit.bounds import scipys_box_cox_bounds, scipys_yeo_johnson_bounds
-from ._fit.columns import Limit, Request, fit_columns
-from ._fit.scalers import scaler_of
-from ._fit.table import Table, read_tables
+from ._fit.bounds import Bounds
+from ._fit.driver import fit, refuse_out_of_range
+from ._fit.request import Limit, Request, Results, Tails
+from ._fit.table import Table
 from ._layer.kind import Kind
-from ._layer.scaler import ENTRIES, Scaler, make_scaler
-from .nn._migrations import migrate_transformer_state
+from ._layer.scaler import Scaler
+from ._layer.state import ENTRIES
+from ._layer.stored import upgraded
 
 __all__ = ["PowerTransformer"]
 
 Floats: TypeAlias = NDArray[np.floating]
 
 _CHECKS = {"dtype": FLOAT_DTYPES, "ensure_all_finite": "allow-nan"}
+# A constant column has no range to place its knots by. They stand this far from its offset.
+_REACH_OF_A_CONSTANT = 1000.0
 
 
 class PowerTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -53,6 +56,8 @@ class PowerTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  
 
     _labels: list[str] | None = None  # of the fitted frame's columns
 
+    _state: dict[str, Floats]  # a layer's entries, but for lambda1
+
     def __init__(
         self,
         method: Literal["yeo-johnson", "box-cox"] = "yeo-johnson",
@@ -71,8 +76,12 @@ class PowerTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  
 
     def __setstate__(self, state: dict[str, object]) -> None:
         super().__setstate__(state)
-        if "_state" in state:
-            migrate_transformer_state(self._state)
+        if "_state" in state and "anchor" not in self._state:  # It is of version 2 or 3.
+            span = self._state["span"]
+            arrays = {"has_tails": span > 0, "damping": np.ones_like(span)} | self._arrays()
+            entries = {name: torch.tensor(array, device="cpu") for name, array in arrays.items()}
+            entries |= upgraded(entries, Kind.of_method(self.method))
+            self._state = {name: entries[name].double().numpy() for name in ENTRIES[1:]}
 
     def fit(self, X: ArrayLike, y: object = None) -> "PowerTransformer":
         """Find each feature's lambda, and the mean and spread of its output.
@@ -101,10 +110,18 @@ class PowerTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  
                 )
         data = validate_data(self, X, **_CHECKS)
         self._check_positive(data)
-        with read_tables(Source(data), None) as tables:
-            blocks = [torch.stack(self._fit_table(table, kind)._tensors()) for table in tables]
-        arrays = torch.cat(blocks, dim=1).numpy()
-        self._state = dict(zip(ENTRIES, arrays, strict=True))
+        request = Request(
+            kind=kind,
+            limit=Limit.KEEP_VALUES if self.tails else Limit.NONE,
+            standardize=bool(self.standardize),
+            dtype=torch.float64,
+            output_dtype=lambda _: torch.float64,
+            bounds=Bounds.parse(None),
+            scipys_dtype=getattr(torch, data.dtype.name),
+            tails=Tails.LOGARITHMIC if self.tails else Tails.NONE,
+        )
+        entries, _ = fit(Source(data), request, self._entries)
+        self._state = dict(zip(ENTRIES, entries.numpy(), strict=True))
         self.lambdas_ = self._state.pop("lambda1")
         self._labels = labels_of(X)
         return self
@@ -169,36 +186,31 @@ class PowerTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  
             self._mark_values_past_the_end(result)
         return self._deliver(result, data)
 
-    def _fit_table(self, table: Table, kind: Kind) -> Scaler:
-        table.refuse_empty_columns()
-        request = Request(
-            kind=kind,
-            limit=Limit.KEEP_VALUES if self.tails else Limit.NONE,
-            standardize=bool(self.standardize),
-            dtype=torch.float64,
-            output_dtype=lambda _: torch.float64,
-        )
-        bounds_for = scipys_box_cox_bounds if kind is Kind.BOX_COX else scipys_yeo_johnson_bounds
-        bounds = bounds_for(table, table.extent.dtypes[0])
-        results = fit_columns(table, request, bounds)
-        is_constant = results.is_constant > 0
-        if kind is Kind.BOX_COX:
-            table.refuse(is_constant, "is constant, and Box-Cox data must not be constant")
-        scaler = scaler_of(table, request, results, bool(self.tails))
+    def _entries(self, table: Table, results: Results) -> torch.Tensor:
+        scaler, varies = results.scaler, ~results.is_constant
+        if self.method == "box-cox":
+            table.refuse(~varies, "is constant, and Box-Cox data must not be constant")
+        refuse_out_of_range(table, results)
         # scikit-learn only centers a constant column.
         scaler = scaler._replace(
-            lambda1=scaler.lambda1.where(~is_constant, 1),
-            std=scaler.std.where(~is_constant, 1 / scaler.scale),
+            lambda1=scaler.lambda1.where(varies, 1),
+            std=scaler.std.where(varies, 1 / scaler.scale),
+            low_knot=scaler.low_knot.where(varies, -_REACH_OF_A_CONSTANT),
+            high_knot=scaler.high_knot.where(varies, _REACH_OF_A_CONSTANT),
         )
-        # Without tails the curve is scikit-learn's, which has no clamp, so t may fall to 0.
-        return scaler if self._has_tails() else scaler._replace(floor=-scaler.lambda2.abs())
+        if not self._has_tails():  # Then the curve is scikit-learn's, in which t may fall to 0.
+            scaler = scaler._replace(floor=-scaler.lambda2)
+        return torch.stack(scaler._tensors())
+
+    def _arrays(self) -> dict[str, Floats]:
+        return self._state | {"lambda1": np.asarray(self.lambdas_, np.float64)}
 
     def _scaler(self) -> Scaler:
-        arrays = self._state | {"lambda1": np.asarray(self.lambdas_, np.float64)}
+        arrays = self._arrays()
         if not self._has_tails():
             arrays["has_tails"] = np.zeros_like(arrays["has_tails"])
         tensors = [torch.tensor(arrays[name], device="cpu") for name in ENTRIES]
-        return make_scaler(tensors, Kind.of_method(self.method), bool(self.standardize))
+        return Scaler._of(tensors, Kind.of_method(self.method), bool(self.standardize))
 
     def _has_tails(self) -> bool:
         return bool(self.tails and self.standardize)

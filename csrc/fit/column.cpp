@@ -1,18 +1,20 @@
 #include "column.h"
 
+#include <array>
+#include <bit>
 #include <cfloat>
-#include <numbers>
+
+#include "knots.h"
 
 namespace myops::fit {
 namespace {
 
-constexpr int kMostPasses = 60;
 // The least x + shift of a shifted column is at least kLeastMargin times the shift, so that it
 // keeps several bits when the shift is rounded. The clamp on t is at least kLeastFloor times the
 // shift, which is below that margin but above the rounding error of the sum.
 constexpr double kLeastMargin = 0x1p-16, kLeastFloor = 0x1p-20;
 constexpr double kUsualFloor = 1e-6;  // box_cox's default eps
-// A two-sided column is measured from 0, with no anchor (see math/layer_pieces.h), while
+// A two-sided column is measured from 0, with no anchor (see layer/kernels/table.cpp), while
 // log(t^power) stays below this. Beyond it, float32 would come near to overflow.
 constexpr double kGreatestPlainExponent = 30;
 // A constant column has no spread to standardize by. It is given the range t = 1 ± kConstantSpread,
@@ -23,25 +25,27 @@ constexpr double kConstantSpread = 0.25, kConstantSpan = 8;
 }  // namespace
 
 ColumnFit::ColumnFit(const Options& options, const Facts& facts, const ColumnFit* pilot)
-    : options_(options), facts_(facts) {
+    : options_(options), facts_(facts), has_pilot_(pilot) {
   const bool is_empty = facts.low > facts.high;
   if (is_empty) {
     facts_.low = facts_.high = 0;
+  }
+  if (options.scipys) {
+    const Interval range = {facts_.low, facts_.high};
+    facts_.bounds = scipys_bounds(options.kind, range, *options.scipys).within(facts.bounds);
   }
   is_mirrored_ = options.kind == Kind::YeoJohnson && facts_.low < 0 && facts_.high <= 0;
   if (is_mirrored_) {
     facts_.low = -facts.high;
     facts_.high = -facts.low;
-    facts_.bounds = {2 - facts.bounds.high, 2 - facts.bounds.low};
+    facts_.bounds = facts_.bounds.mirrored();
   }
   if (options.kind == Kind::YeoJohnson) {
     facts_.shift = 1;
   }
   result_.is_constant = is_constant();
   if (pilot && !pilot->result_.is_constant && !pilot->result_.has_changed) {
-    has_pilot_ = true;
-    pilot_lambda_ = pilot->search_.lambda();
-    pilot_typical_ = pilot->logs_.typical;
+    start_ = {pilot->search_.lambda(), pilot->logs_.typical};
   }
 
   if (options.chooses_shift && facts_.low <= 0) {
@@ -52,7 +56,7 @@ ColumnFit::ColumnFit(const Options& options, const Facts& facts, const ColumnFit
       probe_ = {.offset = facts_.low};
       return;
     }
-    choose_shift(/*margin=*/1);
+    choose_shift(/*margin=*/facts_.low < 0 ? -facts_.low : 1);  // Only 0 has no size of its own.
   }
   ask_for_first_pass();
   // No pass can tell anything about an empty column, so it is answered as if it held one zero.
@@ -71,6 +75,7 @@ Probe ColumnFit::probe() const {
 }
 
 void ColumnFit::advance(const Means& means) {
+  ends_ = {probe_.output_at(facts_.low), probe_.output_at(facts_.high)};
   if (contradicts_the_range(means)) {
     result_.has_changed = true;
     stage_ = Stage::Done;
@@ -122,11 +127,22 @@ Logs ColumnFit::logs_around(double c) const {
   return {typical, mean, c - probe_.log_at(facts_.low), probe_.log_at(facts_.high) - c};
 }
 
+// The error that the search may leave in lambda. After a pilot the table is long, so a pass is
+// costly, and lambda's standard error is far above this.
+double ColumnFit::tolerance() const {
+  if (options_.is_pilot) {
+    return 1e-2;
+  }
+  if (has_pilot_) {
+    return 5e-6;
+  }
+  return options_.is_double ? 1e-10 : 1e-7;
+}
+
 // Returns the outputs' variance as a share of the Bhatia-Davis bound, (mean - least) (greatest -
 // mean). That is 1 for a column of just two values, and less for any other.
 double ColumnFit::bimodality(const Means& means) const {
-  const double least = probe_.output_at(facts_.low), greatest = probe_.output_at(facts_.high);
-  return means.variance() / ((means.y - least) * (greatest - means.y));
+  return means.variance() / ((means.y - ends_.low) * (ends_.high - means.y));
 }
 
 // Whether this pass saw other data than the pass that found the range. If n values include both
@@ -138,7 +154,7 @@ bool ColumnFit::contradicts_the_range(const Means& means) const {
   if (stage_ == Stage::ChooseShift) {
     return false;  // Under this probe the least value has no logarithm.
   }
-  const double least = probe_.output_at(facts_.low), greatest = probe_.output_at(facts_.high);
+  const auto [least, greatest] = ends_;
   const double of_ends = (greatest - least) * (greatest - least) / 4;
   // A loader that drops a few rows may miss the bounds by a little, and rounding blurs them.
   constexpr double kLeeway = 100;
@@ -159,14 +175,19 @@ void ColumnFit::ask_for_first_pass() {
   const double middle = is_two_sided() || greatest < 2 * least
                             ? facts_.low / 2 + facts_.high / 2
                             : std::sqrt(least) * std::sqrt(greatest) - facts_.shift;
-  probe_ = centered(is_two_sided() ? 1 : 0, has_pilot_ ? pilot_typical_ : middle);
-  if (has_pilot_) {
-    probe_.power = summable_lambdas(logs_around(0), is_two_sided()).clamp(pilot_lambda_);
+  probe_ = centered(is_two_sided() ? 1 : 0, start_ ? start_->typical : middle);
+  if (start_) {
+    probe_.power = summable_lambdas(logs_around(0), is_two_sided()).clamp(start_->lambda);
   }
   stage_ = Stage::FirstPass;
 }
 
 void ColumnFit::start_search(const Means& first) {
+  // A sample's lambda may be so extreme that the column seems to have just two values.
+  if (start_ && !(bimodality(first) < 0.99)) {
+    start_.reset();
+    return ask_for_first_pass();
+  }
   logs_ = logs_around(first.c);
   if (!(logs_.below > 0 && logs_.above > 0)) {
     result_.is_constant = true;  // the logarithms cannot tell the values apart
@@ -175,25 +196,21 @@ void ColumnFit::start_search(const Means& first) {
     return settle_on(1);
   }
   is_two_valued_ = bimodality(first) > 1 - 1e-6;
-  search_ = Search(probe_.power, first, logs_, is_two_sided(), facts_.bounds);
+  search_ = Search(probe_.power, first.count, logs_, is_two_sided(), facts_.bounds);
   continue_search(first);
 }
 
 void ColumnFit::continue_search(const Means& means) {
   // If the mean logarithm has moved, this pass saw different rows, as from a loader that samples. A
   // step smaller than the standard error of lambda then gains nothing.
-  const double spread = logs_.below + logs_.above;
+  const double spread = logs_.spread();
   const double drift = std::abs(means.c - probe_.log_at(logs_.typical));
   const double size = std::abs(is_two_sided() ? logs_.mean : logs_.typical * probe_.slope);
   if (drift > 1e-9 * spread + 1e-14 * size) {  // more than rounding explains
     noise_in_lambda_ = 4 / (spread * std::sqrt(means.count));
   }
   bimodality_ = bimodality(means);
-  if (search_.advance(means, options_.tolerance, noise_in_lambda_)) {
-    return settle_on(search_.lambda());
-  }
-  if (++passes_ == kMostPasses) {
-    result_.is_unconverged = true;
+  if (search_.advance(means, tolerance(), noise_in_lambda_)) {
     return settle_on(search_.lambda());
   }
   probe_ = centered(search_.lambda(), logs_.typical);
@@ -246,7 +263,7 @@ void ColumnFit::scale_box_cox() {
 }
 
 // Chooses the same entries for Yeo-Johnson's t = (1 + |x|) / (1 + |anchor|), where the anchor is
-// the typical value. lambda2 takes the anchor's sign.
+// the typical value.
 void ColumnFit::scale_yeo_johnson() {
   const double side = logs_.typical < 0 ? -1 : 1, lambda = unmirrored(result_.lambda1);
   if (is_two_sided()) {
@@ -258,9 +275,10 @@ void ColumnFit::scale_yeo_johnson() {
   }
   result_.scale = stored(1 + std::abs(logs_.typical));
   if (!is_two_sided() && logs_.below < std::numbers::ln2) {
-    result_.offset = stored(logs_.typical);
+    result_.anchor = result_.offset = stored(logs_.typical);
   } else {
-    result_.lambda2 = stored(side / result_.scale);
+    result_.anchor = stored(side * (result_.scale - 1));
+    result_.lambda2 = stored(1 / result_.scale);
   }
 }
 
@@ -273,12 +291,12 @@ void ColumnFit::standardize(const Means& means) {
     return;
   }
   result_.std = std::sqrt(means.variance());
-  result_.span = (probe_.output_at(facts_.high) - probe_.output_at(facts_.low)) / result_.std;
+  result_.span = (ends_.high - ends_.low) / result_.std;
   if (is_two_sided()) {
     // The pass summed yeo_johnson(x), but the layer computes (yeo_johnson(x) - yeo_johnson(anchor))
     // / scale^power. So the mean and std are converted.
-    const double log_of_anchor = std::copysign(std::log(result_.scale), result_.lambda2);
-    const double power = result_.lambda2 < 0 ? 2 - probe_.power : probe_.power;
+    const double log_of_anchor = std::copysign(std::log(result_.scale), result_.anchor);
+    const double power = result_.anchor < 0 ? 2 - probe_.power : probe_.power;
     const double shrinkage = std::pow(result_.scale, -power);
     result_.mean = (means.y - two_sided_power_of_log(log_of_anchor, probe_.power)) * shrinkage;
     result_.std *= shrinkage;
@@ -287,10 +305,6 @@ void ColumnFit::standardize(const Means& means) {
 
 Result ColumnFit::result() const {
   Result result = result_;
-  const double padding = result.is_constant ? kConstantSpread * result.scale : 0;
-  result.low = facts_.low - result.offset - padding;
-  result.high = facts_.high - result.offset + padding;
-
   const double size = std::abs(result.lambda2);
   if (options_.kind == Kind::BoxCox) {
     const double least = (facts_.low - result.offset) / result.scale + size;
@@ -299,17 +313,37 @@ Result ColumnFit::result() const {
     result.floor = -size * (1 - (options_.is_double ? DBL_EPSILON : FLT_EPSILON));
   }
 
+  Interval data = {facts_.low, facts_.high};
   if (is_mirrored_) {
-    const double low = result.low;
-    result.low = -result.high;
-    result.high = -low;
-    if (options_.standardize) {
-      result.offset = -result.offset;
-      result.lambda2 = -result.lambda2;
-      result.mean = -result.mean;
-    }
+    data = {-facts_.high, -facts_.low};
+    result.offset = -result.offset;
+    result.anchor = -result.anchor;
+    result.mean = -result.mean;
   }
+  result.nonnegative = options_.nonnegative && data.low >= 0;
+  result.damping = 1;
+  place_tails(result, {data.low - result.offset, data.high - result.offset});
+
+  const auto entries = std::bit_cast<std::array<double, kEntryCount>>(State<double>(result));
+  const auto is_finite = [this](double entry) { return std::isfinite(stored(entry)); };
+  result.is_out_of_range = !(std::ranges::all_of(entries, is_finite) && stored(result.std) > 0);
   return result;
+}
+
+// `data` is the column's range, less the offset.
+void ColumnFit::place_tails(Result& result, Interval data) const {
+  const double padding = result.is_constant ? kConstantSpread * result.scale : 0;
+  result.low = data.low - padding;
+  result.high = data.high + padding;
+  if (!options_.standardize) {
+    return;
+  }
+  result.has_tails = options_.tails != Tails::None;
+  result.is_clipped = options_.tails == Tails::Flat;
+  const Knots rules(options_.kind, result, options_.is_double ? DBL_MAX : FLT_MAX);
+  const Interval knots = result.is_clipped ? data : rules.near_the_data();
+  result.low_knot = knots.low;
+  result.high_knot = knots.high;
 }
 
 }  // namespace myops::fit

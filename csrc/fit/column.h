@@ -5,18 +5,23 @@
 // batches or spread over ranks. A ColumnFit is plain data, which a tensor holds between the calls.
 #pragma once
 
-#include "layer/kind.h"
+#include <optional>
+
 #include "limits.h"
 #include "search.h"
 
 namespace myops::fit {
 
-// What to do about a lambda that would lose data. torch_ops/_fit/columns.py has the same numbers.
+// torch_ops/_fit/request.py has the same enums, and the same order in each record of doubles.
+
+// What to do about a lambda that would lose data.
 enum class Limit {
   None = 0,
   KeepValues = 1,   // the output's floats must keep the values apart
   KeepAmounts = 2,  // also, a column that is mostly one value must not become nearly binary
 };
+
+enum class Tails { None = 0, Logarithmic = 1, Flat = 2 };
 
 // What all the columns of a fit share.
 struct Options {
@@ -24,11 +29,14 @@ struct Options {
   bool chooses_shift;  // whether Box-Cox picks its own shift for data that is not positive
   bool standardize;
   Limit limit;
+  Tails tails;
+  bool nonnegative;  // whether the inverse is cut at 0 if the data has no negative value
   bool is_double;    // whether the results will be stored in float64, or else in float32
-  double tolerance;  // see Search::advance
+  std::optional<Precision> scipys;  // the dtype for which lambda keeps within SciPy's bounds
+  bool is_pilot = false;            // A pilot is a rough fit of a sample of the rows.
 };
 
-// What is known about a column beforehand. torch_ops/_fit/columns.py has the same order.
+// What is known about a column beforehand.
 struct Facts {
   double low, high;  // low is the greater if the column has no values
   double shift;      // Box-Cox's lambda2
@@ -37,19 +45,17 @@ struct Facts {
   Precision precision;
 };
 
-// A layer's state, which `Scaler` in torch_ops/nn/_scaler.py explains, and the fit's findings.
-// torch_ops/_fit/columns.py has the same order.
-struct Result {
-  double lambda1, offset, scale, lambda2, floor, mean, std, low, high, span;
+// A layer's state, with a damping of 1, and the fit's findings.
+struct Result : State<double> {
   // Each of these is 0 or 1. has_changed means that the data differed between two passes, and
   // bare_loses_data is BareLimit::loses_data at the most likely lambda within the bounds.
-  double is_constant, has_changed, is_unconverged, bare_loses_data;
+  double is_constant, has_changed, is_out_of_range, bare_loses_data;
 };
 
 class ColumnFit {
  public:
-  // `pilot` is null, or the finished fit of a sample of the rows, from which the search starts.
-  ColumnFit(const Options& options, const Facts& facts, const ColumnFit* pilot);
+  // The search starts from the result of the pilot, if there is one.
+  ColumnFit(const Options& options, const Facts& facts, const ColumnFit* pilot = nullptr);
 
   bool is_done() const { return stage_ == Stage::Done; }
   Probe probe() const;
@@ -65,8 +71,9 @@ class ColumnFit {
   double unmirrored(double lambda) const { return is_mirrored_ ? 2 - lambda : lambda; }
   Probe centered(double lambda, double center) const;
   Logs logs_around(double c) const;
-  double bimodality(const Means& means) const;
+  double tolerance() const;
   bool contradicts_the_range(const Means& means) const;
+  double bimodality(const Means& means) const;
 
   void choose_shift(double margin);
   void ask_for_first_pass();
@@ -76,20 +83,24 @@ class ColumnFit {
   void scale_box_cox();
   void scale_yeo_johnson();
   void standardize(const Means& means);
+  void place_tails(Result& result, Interval data) const;
 
   Options options_;
   Facts facts_;
+  bool has_pilot_;
   // Yeo-Johnson of a column with no positive value is fitted as that of -x, with 2 - lambda. The
   // members then describe -x, except for result_.lambda1. probe() and result() convert them back.
   bool is_mirrored_;
-  bool has_pilot_ = false;
-  double pilot_lambda_ = 0, pilot_typical_ = 0;
+  struct Start {
+    double lambda, typical;
+  };
+  std::optional<Start> start_;  // what the pilot found
 
   Stage stage_ = Stage::Done;
   Probe probe_;
+  Interval ends_ = {};  // the latest pass's outputs at the least and the greatest value
   Logs logs_ = {};
   Search search_;
-  int passes_ = 0;
   double noise_in_lambda_ = 0;
   double bimodality_ = 0;  // in the latest pass of the search
   bool is_two_valued_ = false;

@@ -2,8 +2,7 @@
 // point, would overflow or merge distinct values. An end is a column's least or greatest logarithm.
 #pragma once
 
-#include <algorithm>
-
+#include "layer/state.h"
 #include "probe.h"
 
 namespace myops::fit {
@@ -12,6 +11,31 @@ namespace myops::fit {
 struct Precision {
   double epsilon, greatest;
 };
+
+// The bounds of SciPy and scikit-learn for data in `range`. Within them, Box-Cox stays below a
+// ten-thousandth of the greatest float, and Yeo-Johnson of 20 max|x| can be squared.
+inline Interval scipys_bounds(Kind kind, Interval range, Precision precision) {
+  if (kind == Kind::BoxCox) {
+    const double exponent = std::log(precision.greatest / 1e4);
+    const auto greatest_power = [exponent](double log) {
+      double power = exponent / log;
+      for (int i = 0; i < 8; ++i) {  // This iteration solves e^(power log) / power = e^exponent.
+        power = (exponent + std::log(power)) / log;
+      }
+      return log > 0 ? power : INFINITY;
+    };
+    return {-greatest_power(-std::log(range.low)), greatest_power(std::log(range.high))};
+  }
+  const double log = std::log1p(20 * std::max(std::abs(range.low), std::abs(range.high)));
+  const double least_normal = 4 / precision.greatest;
+  const Interval bounds = {std::log(least_normal / precision.epsilon) / 2 / log,
+                           std::log(precision.greatest * precision.epsilon) / 2 / log};
+  // A negative value is raised to the power 2 - lambda, which must obey the same bounds.
+  if (range.high < 0) {
+    return bounds.mirrored();
+  }
+  return range.low < 0 ? bounds.within(bounds.mirrored()) : bounds;
+}
 
 // Returns the acceptable lambda that is nearest to `bad`, between `bad` and `good`.
 template <class Predicate>
@@ -48,7 +72,10 @@ class StandardizedLimit {
   // A lambda that must be limited is moved until the flatness is (e^6 - 1) / 6. At that flatness,
   // t^lambda at the end is e^-6 times its typical value.
   static constexpr double kSafeFlatness = 67.07;
-  static constexpr double kGreatestError = 0.01;
+
+  // The tolerated error of the inverse. A float64 fit is expected to have the most likely lambda,
+  // so it is given more room.
+  double greatest_error() const { return precision_.epsilon < 1e-15 ? 0.02 : 0.01; }
 
   // Limits lambda for one end, whose logarithm is the mean plus `distance`.
   double limited(double lambda, double distance, double safe_lambda) const {
@@ -56,7 +83,7 @@ class StandardizedLimit {
     // error of 2 epsilon |distance| flatness in the logarithm. That must be small beside 1, since
     // it is the relative error of t, and also beside the distance itself.
     const double error_per_flatness = 2 * precision_.epsilon * std::max(1.0, std::abs(distance));
-    const double tolerated = is_flag_like_ ? kSafeFlatness : kGreatestError / error_per_flatness;
+    const double tolerated = is_flag_like_ ? kSafeFlatness : greatest_error() / error_per_flatness;
     if (flatness(lambda, distance) <= tolerated) {
       return lambda;
     }
@@ -88,7 +115,7 @@ class BareLimit {
  public:
   BareLimit(const Logs& logs, bool is_two_sided, Precision precision, bool is_two_valued)
       : ends_{logs.mean - logs.below, logs.mean + logs.above},
-        spread_(logs.below + logs.above),
+        spread_(logs.spread()),
         is_two_sided_(is_two_sided),
         precision_(precision),
         is_two_valued_(is_two_valued) {}

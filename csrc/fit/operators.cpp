@@ -1,7 +1,10 @@
-// The steps of a fit, which torch_ops/_fit/columns.py calls in turn. fit/column.h explains them.
+// The steps of a fit, which torch_ops/_fit/driver.py calls in turn. fit/column.h explains them.
 // They are private, and no program that is traced or stored holds them.
+#include <ATen/Dispatch.h>
 #include <ATen/EmptyTensor.h>
+#include <torch/csrc/stable/ops.h>
 
+#include <atomic>
 #include <span>
 
 #include "column.h"
@@ -52,15 +55,31 @@ std::span<ColumnFit> columns_of(const Tensor& fits) {
   return {static_cast<ColumnFit*>(fits.data_ptr()), size_t(fits.size(0))};
 }
 
-Tensor fit_start(const Tensor& facts, const std::optional<Tensor>& pilot, int64_t kind,
-                 bool chooses_shift, bool standardize, int64_t limit, bool is_double,
-                 double tolerance) {
+fit::Precision precision_of(ScalarType dtype) {
+  return AT_DISPATCH_FLOATING_TYPES_AND2(at::kHalf, at::kBFloat16, dtype, "fit", [] {
+    using Limits = std::numeric_limits<scalar_t>;
+    return fit::Precision{Limits::epsilon(), Limits::max()};
+  });
+}
+
+Tensor fit_start(const Tensor& facts, const std::optional<Tensor>& pilot, bool is_pilot,
+                 int64_t kind, bool chooses_shift, bool standardize, int64_t limit, int64_t tails,
+                 bool nonnegative, ScalarType dtype, std::optional<ScalarType> scipys) {
   const int64_t width = facts.size(-1);
   check_doubles("facts", facts, kDoublesIn<fit::Facts>, width);
   TORCH_CHECK(!pilot || std::ssize(columns_of(*pilot)) == width,
               "fit: the pilot has other columns");
-  const fit::Options options = {Kind(kind),        chooses_shift, standardize,
-                                fit::Limit(limit), is_double,     tolerance};
+  const fit::Options options = {
+      .kind = Kind(kind),
+      .chooses_shift = chooses_shift,
+      .standardize = standardize,
+      .limit = fit::Limit(limit),
+      .tails = fit::Tails(tails),
+      .nonnegative = nonnegative,
+      .is_double = dtype == at::kDouble,
+      .scipys = scipys ? std::optional(precision_of(*scipys)) : std::nullopt,
+      .is_pilot = is_pilot,
+  };
   const Tensor fits = at::detail::empty_cpu({width, sizeof(ColumnFit)}, at::kByte);
   const auto table = facts.accessor<double, 2>();
   const ColumnFit* pilots = pilot ? columns_of(*pilot).data() : nullptr;
@@ -115,10 +134,7 @@ void fit_advance(const Tensor& fits, const Tensor& sums) {
   const auto table = sums.accessor<double, 2>();
   for (int64_t i = 0; i < std::ssize(columns); ++i) {
     if (!columns[i].is_done()) {
-      auto means = read_column<std::array<double, kDoublesIn<fit::Means>>>(table, i);
-      const double count = means[0];
-      std::for_each(means.begin() + 1, means.end(), [count](double& sum) { sum /= count; });
-      columns[i].advance(std::bit_cast<fit::Means>(means));
+      columns[i].advance(read_column<fit::Means>(table, i).over_count());
     }
   }
 }
@@ -135,17 +151,57 @@ Tensor fit_results(const Tensor& fits) {
   return results;
 }
 
+// Adds rows to a sample of each column's distinct values, which does not depend on their order.
+// `sample` has a row of slots for each column, and NaN in an empty slot. A value's hash picks its
+// slot, which keeps the value with the least hash.
+void fit_sample(const Tensor& sample, const Tensor& rows) {
+  constexpr int kSlotBits = 8;
+  constexpr int64_t kStrip = 16;  // The slots of this many columns stay in L1.
+  const int64_t height = rows.size(0), width = rows.size(1);
+  check_doubles("sample", sample, width, 1 << kSlotBits);
+  TORCH_CHECK(sample.is_contiguous(), "fit: sample must be contiguous");
+  auto* slots = static_cast<std::atomic<double>*>(sample.data_ptr());
+  // Fibonacci hashing, shifted so that an empty slot has the greatest hash.
+  const auto hash = [](double x) {
+    return (std::bit_cast<uint64_t>(x) - std::bit_cast<uint64_t>(double(NAN))) *
+               0x9e3779b97f4a7c15 -
+           1;
+  };
+  const auto offer = [&](int64_t column, double x) {
+    std::atomic<double>& slot = slots[(column << kSlotBits) + (hash(x) >> (64 - kSlotBits))];
+    double held = slot.load(std::memory_order_relaxed);
+    while (hash(x) < hash(held) && !slot.compare_exchange_weak(held, x)) {
+    }
+  };
+  AT_DISPATCH_FLOATING_TYPES(rows.scalar_type(), "fit", [&] {
+    const auto table = rows.accessor<const scalar_t, 2>();
+    const int64_t strips = (width + kStrip - 1) / kStrip;
+    torch::stable::parallel_for(0, strips * height, 4096, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        const int64_t first = i / height * kStrip, last = std::min(first + kStrip, width);
+        const auto row = table[i % height];
+        for (int64_t column = first; column < last; ++column) {
+          offer(column, row[column]);
+        }
+      }
+    });
+  });
+}
+
 }  // namespace fit_file
 
 void define_fit(torch::Library& m) {
   using namespace fit_file;
   m.def(
-      "_fit_start(Tensor facts, Tensor? pilot, int kind, bool chooses_shift, bool standardize, "
-      "int limit, bool is_double, float tolerance) -> Tensor");
+      "_fit_start(Tensor facts, Tensor? pilot, bool is_pilot, int kind, bool chooses_shift, "
+      "bool standardize, int limit, int tails, bool nonnegative, ScalarType dtype, "
+      "ScalarType? scipys) -> Tensor");
   m.def("_fit_probes(Tensor fits) -> (Tensor, Tensor)");
   m.def("_fit_sums(Tensor rows, Tensor probes) -> Tensor");
   m.def("_fit_advance(Tensor(a!) fits, Tensor sums) -> ()");
   m.def("_fit_results(Tensor fits) -> Tensor");
+  m.def("_fit_sample(Tensor(a!) sample, Tensor rows) -> ()");
+  m.impl("_fit_sample", on_cpu(TORCH_FN(fit_sample)));
   m.impl("_fit_start", on_cpu(TORCH_FN(fit_start)));
   m.impl("_fit_probes", on_cpu(TORCH_FN(fit_probes)));
   m.impl("_fit_sums", on_cpu(TORCH_FN(fit_sums)));

@@ -2,13 +2,29 @@
 // Means of that transform. A column is two-sided if it is fitted by Yeo-Johnson and has both signs.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
+#include <cstdint>
 
 namespace myops::fit {
+
+struct Interval {
+  double low, high;
+
+  double clamp(double x) const { return std::clamp(x, low, high); }
+  Interval within(Interval outer) const { return {outer.clamp(low), outer.clamp(high)}; }
+  // The same lambdas for Yeo-Johnson of -x.
+  Interval mirrored() const { return {2 - high, 2 - low}; }
+};
 
 // (e^(power c) - 1) / power, which is Box-Cox of e^c.
 inline double power_of_log(double c, double power) {
   return power == 0 ? c : std::expm1(power * c) / power;
+}
+
+// The inverse of power_of_log. It is infinite past the end of that function's range.
+inline double log_of_power(double y, double power) {
+  return power == 0 ? y : std::log1p(std::max(-1.0, power * y)) / power;
 }
 
 // Yeo-Johnson of the x whose signed logarithm, sign(x) log(1 + |x|), is c.
@@ -51,6 +67,12 @@ struct Means {
   double c = 0, y = 0, y1 = 0, y2 = 0, y_y = 0, y_y1 = 0, y_y2_plus_y1_y1 = 0;
 
   double variance() const { return y_y - y * y; }
+
+  // Turns sums into means.
+  Means over_count() const {
+    const double w = 1 / count;
+    return {count, c * w, y * w, y1 * w, y2 * w, y_y * w, y_y1 * w, y_y2_plus_y1_y1 * w};
+  }
 };
 
 // Where the column's logarithms lie.
@@ -58,6 +80,18 @@ struct Logs {
   double typical;       // the x at their mean, which for Box-Cox is the geometric mean
   double mean;          // their mean, without the probe's offset and slope
   double below, above;  // the distances from the mean to the least and to the greatest
+
+  double spread() const { return below + above; }
+};
+
+// A pass over one window, which lies in memory as doubles. NaNs pad it to a multiple of kPadding.
+struct WindowPass {
+  static constexpr int64_t kPadding = 32;
+
+  const double* values;
+  int64_t count;
+  Probe probe;
+  Means* sums;
 };
 
 }  // namespace myops::fit

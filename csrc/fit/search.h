@@ -6,20 +6,15 @@
 //   g'        = cov(y, y1) / var(y) - mean(c),
 //   g''       = (var(y1) + cov(y, y2)) / var(y) - 2 (cov(y, y1) / var(y))^2.
 //
-// The search takes Newton steps inside a shrinking bracket. Each needs one pass over the data.
+// The search takes Newton steps inside a bracket, and each needs one pass over the data. It bisects
+// when those do not halve the bracket, so it always ends. docs/numerics.md derives its bounds.
 #pragma once
 
-#include <algorithm>
+#include <utility>
 
 #include "probe.h"
 
 namespace myops::fit {
-
-struct Interval {
-  double low, high;
-
-  double clamp(double x) const { return std::clamp(x, low, high); }
-};
 
 // Returns the lambdas at which the outputs stay below about e^340, so that their squares fit
 // float64.
@@ -36,82 +31,104 @@ class Search {
  public:
   Search() = default;
 
-  // `first` is the result of a pass at the lambda `start`, which may lie outside the bounds.
-  Search(double start, const Means& first, const Logs& logs, bool is_two_sided, Interval bounds)
-      : lambda_(start), logs_(logs), unit_(1 / std::sqrt(first.variance())) {
+  // The first pass is at the lambda `start`, which may lie outside the bounds.
+  Search(double start, double count, const Logs& logs, bool is_two_sided, Interval bounds)
+      : lambda_(start),
+        neutral_(is_two_sided ? 1 : 0),
+        logs_(logs),
+        unit_(std::min(1.0, 2 / logs.spread())),
+        bounds_(bounds) {
     // The minimum lies in this bracket. Further out, the column's most extreme value alone makes g
-    // greater than it is at the neutral lambda. docs/numerics.md derives the reach.
-    const double neutral = is_two_sided ? 1 : 0;
-    double reach = 2 * std::log(first.count) + 10;
+    // greater than it is at the neutral lambda.
+    double reach = 2 * std::log(count) + 10;
     if (is_two_sided) {
       reach += 2 * std::max(logs.mean + logs.above, logs.below - logs.mean);
-      const Interval summable = summable_lambdas(logs, is_two_sided);
-      bounds = {summable.clamp(bounds.low), summable.clamp(bounds.high)};
+      bounds_ = bounds.within(summable_lambdas(logs, is_two_sided));
     }
-    bracket_ = {neutral - reach / logs.below, neutral + reach / logs.above};
-    bounds_ = bounds;
+    bracket_ = earlier_bracket_ = {neutral_ - reach / logs.below, neutral_ + reach / logs.above};
   }
 
   // The lambda of the next pass, or the result.
   double lambda() const { return lambda_; }
 
-  // Takes one step from the means at lambda(), and returns whether the search has ended. Newton's
-  // method converges quadratically, so a last step of relative size `tolerance` leaves an error of
-  // about the square of that. A step below `noise` counts as nothing.
+  // Takes one step from the means at lambda(), and returns whether the search has ended. The result
+  // is then within `tolerance` of the minimum, relative to max(|lambda|, unit), or within `noise`.
   bool advance(const Means& means, double tolerance, double noise) {
-    const auto [slope, step] = newton_step(means);
-    if (slope < 0) {
-      bracket_.low = lambda_;
-    } else if (slope > 0) {
-      bracket_.high = lambda_;
-    }
-    const double least_step = tolerance * std::max(std::abs(lambda_), unit_);
-    const bool has_converged = std::abs(step) <= std::max(least_step, noise);
-    double next = lambda_ + step;
-    // A step that leaves the bracket, or is no shorter than the last, is replaced by a bisection.
-    const bool is_sound =
-        bracket_.low < next && next < bracket_.high && std::abs(step) < last_step_;
-    last_step_ = is_sound ? std::abs(step) : INFINITY;
-    if (!is_sound && !has_converged) {
-      next = middle_of_bracket();
-    }
-    lambda_ = bounds_.clamp(next);
+    const auto [slope, curvature] = derivatives(means);
+    // A NaN comes from an overflow, and so from a lambda that is too far out.
+    const bool is_past_minimum = std::isnan(slope) ? lambda_ > neutral_ : slope > 0;
+    narrow_to(is_past_minimum ? Interval{-INFINITY, lambda_} : Interval{lambda_, INFINITY});
 
-    const bool is_narrow = bracket_.high - bracket_.low <= std::max(tolerance * least_step, noise);
-    const bool is_out_of_bounds = bracket_.high <= bounds_.low || bracket_.low >= bounds_.high;
-    return has_converged || is_narrow || is_out_of_bounds;
+    // |g'''| is at most 2 spread g''. So the minimum lies within twice a short Newton step, and
+    // that step misses it by about spread * step^2 at most.
+    const double step = curvature > 0 ? -slope / curvature : INFINITY;
+    const double allowed_error = tolerance * std::max(std::abs(lambda_), unit_);
+    const bool is_short = logs_.spread() * std::abs(step) < 0.1;
+    if ((is_short && logs_.spread() * step * step <= allowed_error) || std::abs(step) <= noise) {
+      lambda_ = bounds_.clamp(lambda_ + step);
+      return true;
+    }
+    if (is_short) {
+      narrow_to({lambda_ - 2 * std::abs(step), lambda_ + 2 * std::abs(step)});
+    }
+
+    const double next = lambda_ + long_step(slope, curvature);
+    const bool must_bisect = has_stalled() || !(bracket_.low < next && next < bracket_.high);
+    lambda_ = bounds_.clamp(must_bisect ? middle_of_bracket() : next);
+    const bool is_narrow = !(bracket_.high - bracket_.low > std::max(allowed_error, noise));
+    return is_narrow || bracket_.high <= bounds_.low || bracket_.low >= bounds_.high;
   }
 
  private:
-  struct NewtonStep {
-    double slope, step;
+  struct Derivatives {
+    double slope, curvature;
   };
 
-  NewtonStep newton_step(const Means& m) const {
+  static Derivatives derivatives(const Means& m) {
     const double ratio = (m.y_y1 - m.y * m.y1) / m.variance();  // cov(y, y1) / var(y)
-    const double slope = ratio - m.c;
-    const double curvature =
-        (m.y_y2_plus_y1_y1 - m.y1 * m.y1 - m.y * m.y2) / m.variance() - 2 * ratio * ratio;
-    // Far out, the slope nears `above - 1 / lambda` or `-below - 1 / lambda`, where a plain step
-    // would only double lambda. So the step seeks the zero of h = slope * (up / above + down /
-    // below), which is linear in lambda there. Its derivative is curvature * (up^2 + down^2).
+    return {ratio - m.c,
+            (m.y_y2_plus_y1_y1 - m.y1 * m.y1 - m.y * m.y2) / m.variance() - 2 * ratio * ratio};
+  }
+
+  // Far out, the slope nears `above - 1 / lambda` or `-below - 1 / lambda`, where a plain step
+  // would only double lambda. So this is Newton's step on h = slope * (up / above + down / below),
+  // which is linear in lambda there. Its derivative is curvature * (up^2 + down^2).
+  double long_step(double slope, double curvature) const {
     const double up = 1 / (logs_.above - slope), down = 1 / (logs_.below + slope);
     const double h = slope * (up / logs_.above + down / logs_.below);
-    return {slope, -h / (curvature * (up * up + down * down))};
+    return -h / (curvature * (up * up + down * down));
   }
 
-  // The bracket may be vast, so it is halved on a scale that is linear near 0 and logarithmic far
+  void narrow_to(Interval outer) {
+    bracket_ = {std::max(bracket_.low, outer.low), std::min(bracket_.high, outer.high)};
+  }
+
+  // The bracket may be vast, so it is measured on a scale that is linear near 0 and logarithmic far
   // from it.
-  double middle_of_bracket() const {
-    const double low = std::asinh(bracket_.low / unit_), high = std::asinh(bracket_.high / unit_);
-    return unit_ * std::sinh((low + high) / 2);
+  double position(double lambda) const { return std::asinh(lambda / unit_); }
+
+  double length(Interval interval) const {
+    return position(interval.high) - position(interval.low);
   }
 
-  double lambda_;
+  double middle_of_bracket() const {
+    return unit_ * std::sinh(position(bracket_.low) + length(bracket_) / 2);
+  }
+
+  // Counts a step. After every few, it tells whether those have failed to halve the bracket.
+  bool has_stalled() {
+    constexpr int kStepsToHalve = 3;
+    if (++steps_ % kStepsToHalve != 0) {
+      return false;
+    }
+    return length(bracket_) > length(std::exchange(earlier_bracket_, bracket_)) / 2;
+  }
+
+  double lambda_, neutral_;
   Logs logs_;
   double unit_;  // a change of lambda that alters the shape noticeably
-  Interval bracket_, bounds_;
-  double last_step_ = INFINITY;
+  Interval bounds_, bracket_, earlier_bracket_;
+  int steps_ = 0;
 };
 
 }  // namespace myops::fit

@@ -1,30 +1,41 @@
-// _layer: all that nn.BoxCox and nn.YeoJohnson compute, in either direction. One kernel turns the
+// _scaler: all that nn.BoxCox and nn.YeoJohnson compute, in either direction. One kernel turns the
 // state into a table of constants, and a second evaluates the elements.
-#include "layer/parameters.h"
-
 #include <ATen/Dispatch.h>
+#include <ATen/EmptyTensor.h>
+#include <c10/core/CPUAllocator.h>
+#include <torch/csrc/stable/ops.h>
+
+#include <numeric>
 
 #include "autograd/fused_backward.h"
-#include "constants.h"
+#include "cpu/launch/memory.h"
 #include "ops/support/curve.h"
+#include "table.h"
 
 namespace myops {
 namespace layer_file {
 
+const KernelRef kTableKernel("layer_table");
 const KernelRef kLayerKernel("layer");
 const KernelRef kLayerBackwardKernel("layer_backward");
 
 // Exported programs hold this operator, so its signature and meaning are a stored format.
-constexpr char kLayerArguments[] =
-    "Tensor self, Tensor lambda1, Tensor offset, Tensor scale, Tensor lambda2, Tensor floor, "
-    "Tensor mean, Tensor std, Tensor low, Tensor high, Tensor span, Tensor has_tails, "
-    "Tensor nonnegative, Tensor damping, int kind, bool standardize, int direction, float? nan, "
-    "ScalarType? dtype";
-enum { kInput, kLambda, kOffset, kTensorCount = 14 };
+#define MYOPS_ARGUMENT(name) "Tensor " #name ", "
+constexpr char kLayerArguments[] = "Tensor self, " MYOPS_FOR_EACH_ENTRY(MYOPS_ARGUMENT)  //
+    "int kind, bool standardize, int direction, float? nan, ScalarType? dtype";
+#undef MYOPS_ARGUMENT
+enum { kInput, kLambda, kOffset, kTensorCount = 1 + kEntryCount };
 enum { kKind = kTensorCount, kStandardize, kDirection, kNan, kResultDtype, kLayerArity };
 
+// Fills the bytes from `period` to `total` with copies of those before.
+void repeat(char* data, int64_t period, int64_t total) {
+  for (; 0 < period && period < total; period *= 2) {
+    std::memcpy(data + period, data, std::min(period, total - period));
+  }
+}
+
 double greatest_of(ScalarType dtype) {
-  return AT_DISPATCH_FLOATING_TYPES_AND2(at::kHalf, at::kBFloat16, dtype, "_layer", [] {
+  return AT_DISPATCH_FLOATING_TYPES_AND2(at::kHalf, at::kBFloat16, dtype, "_scaler", [] {
     return double(std::numeric_limits<scalar_t>::max());
   });
 }
@@ -78,16 +89,16 @@ class LayerCall {
     // An output that is not standardized takes the exact formula, so that it matches the box_cox or
     // yeo_johnson operator to the last bit.
     parameters_.is_quick = !parameters_.is_double && arguments_[kStandardize].toBool();
-    const int rows = parameters_.kind == Kind::BoxCox ? row::kBoxCoxCount : row::kValueCount;
-    Plan plan({tensor(kInput), find_table(rows)}, result_dtype_);
+    fill_table();
+    Plan plan({tensor(kInput), features_}, result_dtype_);
     plan.run(task(kLayerKernel));
     return std::move(plan).result();
   }
 
   void write_gradients(const Tensor& grad, at::TensorList gradients) {
     parameters_.is_quick = !parameters_.is_double;
-    Plan({tensor(kInput), find_table(row::kCount), grad}, gradients)
-        .run(task(kLayerBackwardKernel));
+    fill_table();
+    Plan({tensor(kInput), features_, grad}, gradients).run(task(kLayerBackwardKernel));
   }
 
  private:
@@ -97,44 +108,67 @@ class LayerCall {
     return {kernel, compute_, /*grain=*/16384, &parameters_};
   }
 
-  // The shape to which the table broadcasts the state. For [batch, channels, time] with a short
-  // time, a column for each position in a sample spares the kernel from copying columns.
-  at::IntArrayRef table_shape() const {
-    const Tensor& self = tensor(kInput);
-    const at::IntArrayRef sample = self.sizes().slice(self.dim() - state_shape_.size());
-    const int64_t positions = c10::multiply_integers(sample);
-    constexpr int64_t kMostPositions = 1024, kLeastSamples = 128;
-    const bool pays = positions <= kMostPositions && self.numel() >= kLeastSamples * positions;
-    const bool has_many_features = c10::multiply_integers(state_shape_) > 1;
-    return pays && has_many_features && self.is_contiguous() ? sample : state_shape_;
+  void allocate_table() {
+    const int64_t count = c10::multiply_integers(state_shape_);
+    TORCH_CHECK(count <= INT32_MAX, "_scaler: the state has too many elements");
+    features_ = at::detail::empty_cpu(state_shape_, at::kInt);
+    std::iota(features_.data_ptr<int32_t>(), features_.data_ptr<int32_t>() + count, 0);
+    // With an odd number of cache lines in each, the rows do not compete for the same sets of L1.
+    constexpr int64_t kLine = 64;
+    const int64_t lines = (count + kLayerRun) * c10::elementSize(compute_) / kLine + 1;
+    const int64_t pitch = (lines | 1) * kLine;
+    memory_ = c10::GetCPUAllocator()->allocate(row::count_for(parameters_.kind) * pitch);
+    parameters_.table = {static_cast<char*>(memory_.get()), pitch, count};
   }
 
-  // Finds or fills a table with `rows` rows, and returns each feature's column in it.
-  const Tensor& find_table(int rows) {
-    parameters_.table.rows = rows;
-    const auto state = arguments_.slice(kLambda, kTensorCount - kLambda);
-    constants_ = LayerConstants::of(state, table_shape(), parameters_);
-    parameters_.table = constants_->table();
-    return constants_->features();
+  void fill_table() {
+    allocate_table();
+    std::array<Tensor, kEntryCount> converted;
+    std::array<const void*, kEntryCount> state;
+    for (int i = 0; i < kEntryCount; ++i) {
+      const Tensor& entry = tensor(kLambda + i);
+      check_storage(entry);
+      if (entry.scalar_type() != compute_ || entry.sizes() != at::IntArrayRef(state_shape_) ||
+          !entry.is_contiguous()) {
+        converted[i] = Tensor(at::detail::empty_cpu(state_shape_, compute_)).copy_(entry);
+      }
+      state[i] = (converted[i].defined() ? converted[i] : entry).const_data_ptr();
+    }
+
+    const auto [data, pitch, count] = parameters_.table;
+    const int64_t groups = (count + kFeatureGroup - 1) / kFeatureGroup, features = count;
+    torch::stable::parallel_for(0, groups, /*grain_size=*/64, [&](int64_t begin, int64_t end) {
+      const TableParameters part = {parameters_, state, begin * kFeatureGroup,
+                                    std::min(end * kFeatureGroup, features)};
+      kTableKernel.get()({.operands = {}, .parameters = &part});
+    });
+    // No run is longer than the input.
+    const int64_t columns = std::min(count + kLayerRun, tensor(kInput).numel());
+    const int64_t itemsize = c10::elementSize(compute_);
+    for (int row = 0; row < row::count_for(parameters_.kind); ++row) {
+      repeat(data + row * pitch, count * itemsize, columns * itemsize);
+    }
   }
 
   at::ArrayRef<c10::IValue> arguments_;
   at::DimVector state_shape_;
   ScalarType result_dtype_, compute_;
   LayerParameters parameters_ = {};
-  std::shared_ptr<const LayerConstants> constants_;
+  // Each feature's column in the table. Broadcasting this tensor tells each element where to look.
+  Tensor features_;
+  c10::DataPtr memory_;
 };
 
 void layer_cpu(const c10::OperatorHandle& op, c10::Stack* stack) {
-  LayerCall call("_layer", torch::jit::last(*stack, kLayerArity), op.schema().arguments().data());
+  LayerCall call("_scaler", torch::jit::last(*stack, kLayerArity), op.schema().arguments().data());
   Tensor result = call.result();
   torch::jit::drop(*stack, kLayerArity);
   torch::jit::push(*stack, std::move(result));
 }
 
-// Its arguments are the gradient, those of _layer, and the mask.
+// Its arguments are the gradient, those of _scaler, and the mask.
 void layer_backward_cpu(const c10::OperatorHandle& op, c10::Stack* stack) {
-  constexpr char kName[] = "_layer_backward";
+  constexpr char kName[] = "_scaler_backward";
   const auto all = torch::jit::last(*stack, kLayerArity + 2), arguments = all.slice(1, kLayerArity);
   const Tensor &grad = all.front().toTensor(), &self = arguments[kInput].toTensor();
   const auto mask = all.back().to<std::array<bool, 2>>();
@@ -153,15 +187,15 @@ void layer_backward_cpu(const c10::OperatorHandle& op, c10::Stack* stack) {
 void define_layer(torch::Library& m) {
   using namespace layer_file;
   using torch::CppFunction;
-  const FusedBackward fused("_layer_backward", 2);
-  define(m, "_layer", c10::str("(", kLayerArguments, ") -> Tensor"));
-  m.impl("_layer", on_cpu(CppFunction::makeFromBoxedFunction<layer_cpu>()));
-  m.impl("_layer", differentiable(fused.derivatives("LayerBackward", kLayerArity)));
+  const FusedBackward fused("_scaler_backward", 2);
+  define(m, "_scaler", c10::str("(", kLayerArguments, ") -> Tensor"));
+  m.impl("_scaler", on_cpu(CppFunction::makeFromBoxedFunction<layer_cpu>()));
+  m.impl("_scaler", differentiable(fused.derivatives("LayerBackward", kLayerArity)));
 
-  define(m, "_layer_backward",
+  define(m, "_scaler_backward",
          c10::str("(Tensor grad, ", kLayerArguments, ", bool[2] output_mask) -> (Tensor, Tensor)"));
-  m.impl("_layer_backward", on_cpu(CppFunction::makeFromBoxedFunction<layer_backward_cpu>()));
-  m.impl("_layer_backward", differentiable());
+  m.impl("_scaler_backward", on_cpu(CppFunction::makeFromBoxedFunction<layer_backward_cpu>()));
+  m.impl("_scaler_backward", differentiable());
 }
 
 }  // namespace myops

@@ -4,10 +4,10 @@
 // They need a fused multiply-add.
 //
 // Range: a positive t, with log2 t and lambda log2 t within kFastLimit. The caller checks that.
-// Error: layer.h and moments.h give it for the results that they build from these.
+// Error: layer/kernels/curve.h and fit/kernels/moments.h give it for what they build from these.
 #pragma once
 
-#include "box_cox.h"
+#include "inv_box_cox.h"
 
 namespace myops {
 
@@ -74,6 +74,18 @@ struct QuickPower {
     V near = u * u * fma(fma(z, ln2, -1), power.tail, ln2 * ln2);
     V far = fma(power.minus(0), u * ln2, -value) * inverse_of_lambda;
     return where(n.value == 0, near, far);
+  }
+};
+
+// Computes t - shift as InvBoxCox does, with no clamp on t.
+// Range: any input, and a lambda of at least kLeastQuickLambda in size.
+// Error: about what one more rounding of the input would cause.
+struct QuickInvBoxCox : InvBoxCox {
+  template <class V, bool S>
+  MYOPS_INLINE static FastResults<V, 1> fast(BoxCoxPoint<V, S> p) {
+    auto log = QuickLog<V>::of(fast_two_sum(V(1), p.lambda * p.self));
+    QuickPower<V> root(BoxCoxPoint<V>{0, 1 / p.lambda, 0, 0}, log);
+    return {{root.power.minus(p.shift)}, squared_norm(root.z, log.exponent)};
   }
 };
 

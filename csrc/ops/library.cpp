@@ -18,8 +18,9 @@ void define_lerp(torch::Library& m);
 void define_lerp_derivatives(torch::Library& m);
 void define_lerp_inplace(torch::Library& m);
 void define_fit(torch::Library& m);
+void define_windows(torch::Library& m);
 void define_layer(torch::Library& m);
-void define_stored_layer(torch::Library& m);
+void define_released(torch::Library& m);
 void define_select(torch::Library& m);
 void define_yeo_johnson(torch::Library& m);
 
@@ -48,8 +49,9 @@ TORCH_LIBRARY_FRAGMENT(myops, m) {
     define_lerp_derivatives(m);
     define_lerp_inplace(m);
     define_fit(m);
+    define_windows(m);
     define_layer(m);
-    define_stored_layer(m);
+    define_released(m);
     define_select(m);
     define_yeo_johnson(m);
   } catch (const c10::Error& error) {

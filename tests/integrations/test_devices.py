@@ -30,7 +30,9 @@ class AsIfOnAnotherDevice(TorchDispatchMode):
         self.calls = []  # (operator, the tensors that it took, those that it gave)
 
     def __torch_dispatch__(self, op, types, args=(), kwargs=None):
-        on_the_host = op.name().startswith(("myops::_fit_", "myops::broadcast_args"))
+        on_the_host = op.name().startswith(
+            ("myops::_fit_", "myops::_window_states", "myops::broadcast_args")
+        )
         if op.namespace == "myops" and not on_the_host:
             keys = torch.DispatchKeySet(torch.DispatchKey.CUDA)
             with self:

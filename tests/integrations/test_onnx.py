@@ -7,6 +7,7 @@ import onnxruntime
 import pytest
 import torch
 from accuracy_inputs import INPUTS, unclamped
+from columns import awkward_table
 from models import EveryOperator, ShapeFromData, rows
 from specs import assert_agrees, for_each_operator
 from torch import tensor
@@ -44,6 +45,7 @@ def exported(model, arguments, dynamic_shapes=None):
         feed = {i.name: t.numpy() for i, t in zip(session.get_inputs(), tensors, strict=True)}
         return [tensor(result.view(result.dtype.name)) for result in session.run(None, feed)]
 
+    run.types = [node.op_type for node in proto.graph.node]
     return run
 
 
@@ -129,6 +131,23 @@ def test_a_layer_that_was_cast_exports_quietly(caplog):
     finally:
         logger.removeHandler(caplog.handler)
     assert "myops" not in caplog.text
+
+
+@pytest.mark.parametrize("kind", [torch_ops.nn.BoxCox, torch_ops.nn.YeoJohnson])
+@pytest.mark.parametrize(("clip", "nan"), [(False, None), (True, 0)])
+def test_a_layer_on_awkward_columns_and_their_missing_values(kind, clip, nan):
+    data = awkward_table(300)
+    layer, x = kind(data.shape[1], clip=clip, nan=nan).fit(data), torch.cat([data, -9 * data])
+    x[::7] = torch.nan
+    run = exported(layer, [x], [{0: "batch"}])
+    assert_close(run(x), [layer(x)], rtol=1e-5, atol=1e-5, equal_nan=True)
+    # Whatever Max and Min make of a NaN, the last step replaces it.
+    assert run.types[-1] == "Where" and run.types.count("IsNaN") == 1
+    assert run.types.count("Log") == (1 if clip else 2)
+
+
+def test_torchs_own_operators_are_left_alone():
+    assert {operator.namespace for operator in torch_ops.onnx.translation_table()} == {"myops"}
 
 
 def test_the_mean_of_a_prediction():

@@ -15,17 +15,20 @@ from torch_ops.nn import BoxCox, YeoJohnson
 both_layers = pytest.mark.parametrize("kind", [BoxCox, YeoJohnson])
 
 
-def series(kind, dtype=torch.float32):
+def series(kind, dtype=torch.float32, clip=False):
     z = torch.randn(200, dtype=dtype)
     columns = [z.exp(), (3 * z).exp(), 1 / torch.rand(200), torch.rand(200) ** -2, 50 - z.exp()]
     columns += [torch.poisson(z.exp()), 1000 + 10 * z, 20 + z.exp() - 1 / torch.rand(200) - 30]
-    return kind(8, dtype=dtype).fit(torch.stack(columns, 1))
+    return kind(8, dtype=dtype, clip=clip).fit(torch.stack(columns, 1))
 
 
 @both_layers
-@pytest.mark.parametrize("scale", [0.02, 0.5, 2])
-def test_the_mean_is_the_integral(kind, scale):
-    layer, z = series(kind), torch.linspace(-12, 12, 400_001, dtype=torch.float64)[:, None]
+@pytest.mark.parametrize(("scale", "clip"), [(0.02, False), (0.5, False), (2, False), (2, True)])
+def test_the_mean_is_the_integral(kind, scale, clip):
+    layer, z = (
+        series(kind, clip=clip),
+        torch.linspace(-12, 12, 400_001, dtype=torch.float64)[:, None],
+    )
     weights = Normal(0, 1).log_prob(z).softmax(0)
     for loc in (-1.5, 0.3, 1.7):
         values = layer.inverse((loc + scale * z).expand(-1, 8)).detach()
@@ -60,6 +63,18 @@ def test_the_mean_takes_dim_and_index():
     layer, loc = BoxCox(5, dim=0).fit(torch.randn(5, 60).exp()), torch.randn(5, 1100)
     means = layer.inverse_mean(loc, 0.5)
     assert_close(layer.inverse_mean(loc[[4, 1]], torch.full((2, 1), 0.5), [4, 1]), means[[4, 1]])
+
+
+def test_dim_counts_on_loc_and_a_transform_needs_a_negative_one():
+    x = torch.randn(4, 4, 10).exp() * tensor([[1], [10], [100], [1000]])
+    first, last = (BoxCox(4, dim=dim).fit(x) for dim in (1, -2))
+    scale = tensor([0.1, 0.5, 1]).view(3, 1, 1, 1)
+    expected = torch.stack([first.inverse_mean(first(x), each.item()) for each in scale])
+    assert_close(first.inverse_mean(first(x), scale), expected)
+    with pytest.raises(ValueError, match="needs a negative dim"):
+        first.as_transform()
+    samples = TransformedDistribution(Normal(first(x), 1e-4), last.as_transform().inv).sample([7])
+    assert_close(samples, x.expand(7, 4, 4, 10), rtol=0.01, atol=0)
 
 
 def test_a_series_that_is_all_missing_is_named():

@@ -123,8 +123,8 @@ def test_a_stored_state_loads():
     x = tensor([[900.0, 0], [960, 0], [1010, 1], [1100, 0], [1180, 3], [1300, 9], [2100, 40]])
     assert layer(x)[:3, 0].tolist() == pytest.approx([-1.4616, -0.9023, -0.5240], abs=1e-4)
     assert_close(torch.std_mean(layer(x)[:, 1], correction=0), (tensor(1.0), tensor(0.0)))
-    with pytest.raises(RuntimeError, match="version 4"):
-        layer.load_state_dict(state | {"version": tensor(4)})
+    with pytest.raises(RuntimeError, match="version 5"):
+        layer.load_state_dict(state | {"version": tensor(5)})
 
 
 def test_errors_leave_the_layer_unchanged():
@@ -244,7 +244,7 @@ def test_each_direction_is_one_operator(kind):
     layer, ones = kind(3).fit(x), torch.ones(9, 3)
     with Names():
         torch.autograd.grad(layer.inverse(layer(x)), [x, layer.lambda1], ones)
-    assert names[:4] == ["myops::_layer"] * 2 + ["myops::_layer_backward"] * 2
+    assert names[:4] == ["myops::_scaler"] * 2 + ["myops::_scaler_backward"] * 2
 
 
 @both_layers

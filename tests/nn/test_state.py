@@ -3,6 +3,7 @@
 import copy
 import math
 import pickle
+import re
 
 import pytest
 import torch
@@ -84,7 +85,9 @@ def test_another_default_device(kind):
 def test_a_traced_model_can_be_pickled(kind):
     x = torch.rand(9, 2)
     model = torch.nn.Sequential(kind(2).fit(x), torch.nn.Linear(2, 1))
-    assert_close(pickle.loads(pickle.dumps(torch.fx.symbolic_trace(model)))(x), model(x))
+    stored = pickle.dumps([torch.fx.symbolic_trace(model), model, model[0].as_transform().inv])
+    assert_close(pickle.loads(stored)[0](x), model(x))
+    assert not re.search(rb"torch_ops(\.\w+)*\._", stored)
 
 
 @both_layers

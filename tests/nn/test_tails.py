@@ -1,9 +1,11 @@
 """The layers on values that the fit never saw."""
 
+import mpmath
 import pytest
 import torch
 from columns import awkward_table
 from helpers import assert_same_bits
+from plain_layer import PlainLayer
 from sklearn.datasets import load_breast_cancer
 from torch import tensor
 from torch.testing import assert_close
@@ -82,11 +84,63 @@ def test_the_curve_has_no_jump_and_is_undone(kind):
 
 
 @pytest.mark.parametrize("lambda1", [0, 1e-3, 0.3, 1])
-def test_a_harmless_curve_stays(kind, lambda1):
-    data, x = torch.randn(200).exp(), torch.logspace(0, 37, 300)
+def test_a_harmless_curve_stays_for_one_range(kind, lambda1):
+    data = torch.randn(200).exp()
+    x = data.max() + (data.max() - data.min()) * torch.linspace(-1, 1, 300)
     safe, bare = (kind(1, tails=tails).fit(data, bounds=(lambda1, lambda1)) for tails in (1, 0))
-    harmless = bare(x) <= 1000
-    assert_close(safe(x)[harmless], bare(x)[harmless])
+    assert_close(safe(x), bare(x))
+    assert safe(x[-1:] * 1.01) != bare(x[-1:] * 1.01)
+
+
+def plain_layers(layer):
+    columns = torch.stack(layer._scaler()._tensors()).T.tolist()
+    return [PlainLayer(entries, type(layer) is YeoJohnson) for entries in columns]
+
+
+@mpmath.workprec(600)
+def test_the_knots_follow_the_rules_and_stay_through_training(kind):
+    data = both_signs().double()
+    layer = kind(data.shape[1], dtype=torch.float64).fit(data)
+    for plain in plain_layers(layer):
+        extent = plain.high - plain.low
+        for side, knot, _, _ in plain.tails():
+            expected = min(side * plain.unlimited_knot(side), side * plain.ends(side)[0] + extent)
+            assert abs(side * knot - expected) <= 1e-9 * extent
+    # Past the knots, lambda moves the output only by what it moves the knots' own.
+    far = layer.offset + layer.high_knot + tensor([[1.0], [9]]) * (layer.high - layer.low)
+    rise = layer(far).diff(dim=0)
+    layer.lambda1.data += 0.3
+    assert_close(layer(far).diff(dim=0), rise)
+
+
+def test_a_slip_gives_a_moderate_output(kind):
+    counts = tensor([8, 112, 743, 1597, 400, 48, 21, 0, 1])  # of homes with 0 to 8 bedrooms
+    layer = kind(1).fit(torch.arange(9.0).repeat_interleave(counts))
+    assert (layer(tensor([8.0, 99, 9999])) < 50).all()
+
+
+def test_a_clipped_layer_is_flat_beyond_the_data(kind):
+    data = both_signs()
+    fitted, free, layer = (kind(data.shape[1], clip=clip) for clip in (True, False, False))
+    layer.load_state_dict(fitted.fit(data).state_dict())
+    low, high = data.nan_to_num(torch.inf).amin(0), data.nan_to_num(-torch.inf).amax(0)
+    x = every_size(data.shape[1]).requires_grad_()
+    assert_close(layer(x), free.fit(data)(x.clamp(low, high)))
+    (slopes,) = torch.autograd.grad(layer(x).sum(), x)
+    raw, slack = layer.inverse(x), 1e-6 * (high - low + high.abs())
+    assert (slopes[(x < low - slack) | (x > high + slack)] == 0).all()
+    assert ((low - slack <= raw) & (raw <= high + slack)).all()
+    assert_close(raw[[0, -1]], torch.stack([low, high]))
+    assert all(g.isfinite().all() for g in torch.autograd.grad(raw.sum(), [x, layer.lambda1]))
+    for each in (fitted, layer):
+        with pytest.raises(ValueError, match="clips is no bijection"):
+            each.as_transform()
+
+
+@pytest.mark.parametrize("option", ["tails", "standardize"])
+def test_clipping_needs_the_tails(kind, option):
+    with pytest.raises(ValueError, match="clip=True needs"):
+        kind(1, clip=True, **{option: False})
 
 
 def test_tails_can_be_turned_off_after_the_fit(kind):
@@ -108,6 +162,10 @@ def test_small_columns(kind, data, x):
 def test_counts_come_back_as_no_less_than_zero(kind):
     layer = kind(1).fit(tensor([0, 0, 0, 10, 20, 20, 30, 50, 80, 130]))
     assert layer.inverse(tensor([-2.0])).item() == 0
+    free = kind(1, nonnegative=False).fit(tensor([0, 0, 0, 10, 20, 20, 30, 50, 80, 130]))
+    assert_close(free.inverse(free(tensor([-1.0, -30]))), tensor([-1.0, -30]), rtol=1e-4, atol=0)
+    free.load_state_dict(layer.state_dict())  # The keyword acts in `fit`.
+    assert free.inverse(tensor([-2.0])).item() == 0
 
 
 def test_a_row_of_zeros(kind):

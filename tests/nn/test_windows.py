@@ -1,10 +1,13 @@
 """A fit for each window."""
 
 import math
+import pickle
 
 import pytest
 import scipy.stats
 import torch
+from helpers import assert_same_bits
+from pickles import our_names_in_pickle
 from torch.distributions import Normal, TransformedDistribution
 from torch.testing import assert_close
 
@@ -32,18 +35,17 @@ class Forecaster(torch.nn.Module):
 def test_each_window_has_scipys_lambda_within_the_default_bounds():
     x = series(20, 36).double()
     expected = [scipy.stats.yeojohnson_normmax(row) for row in x.numpy()]
-    assert_close(
-        fit_windows(x, 1).lambda1[:, 0], x.new_tensor(expected).clamp(0, 2), rtol=0, atol=1e-5
-    )
+    result = fit_windows(x, 1, method="yeo-johnson").lambda1[:, 0]
+    assert_close(result, x.new_tensor(expected).clamp(0, 2), rtol=0, atol=1e-5)
     expected = [scipy.stats.boxcox_normmax(row, method="mle") for row in x.numpy()]
-    result = fit_windows(x, 1, method="box-cox").lambda1[:, 0]
+    result = fit_windows(x, 1).lambda1[:, 0]
     assert_close(result, x.new_tensor(expected).clamp(0, 1), rtol=0, atol=1e-5)
 
 
 @pytest.mark.parametrize(("method", "kind"), [("yeo-johnson", YeoJohnson), ("box-cox", BoxCox)])
 def test_it_is_the_fit_of_a_layer_along_any_dimension(method, kind):
     x, later = series(4, 30, 3) - 20, series(4, 7, 3) * 50 - 900
-    scaler = fit_windows(x, 1, method=method, bounds=(-1, 1))
+    scaler = fit_windows(x, 1, method=method, bounds=(-1, 1), nonnegative=True)
     for i in range(4):
         layer = kind(3).fit(x[i], bounds=(-1, 1))
         assert_close(scaler.transform(later)[i], layer(later[i]))
@@ -63,6 +65,77 @@ def test_empty_and_constant_windows(method):
     assert_close(scaler.transform(x)[4], fit_windows(x[4], 0, method=method).transform(x[4]))
     assert fit_windows(x[:, :0], 1, method=method).transform(x)[4].isfinite().all()
     assert fit_windows(x[:0], 1, method=method).transform(x[:0]).shape == (0, 12)
+
+
+@each_method
+def test_frost_comes_back_unless_the_series_is_called_nonnegative(method):
+    window, frost = torch.tensor([[9.0, 7, 8, 5, 4, 2, 3, 1]]), torch.tensor([[-1.0, -3, -6]])
+    scaler, cut = (fit_windows(window, 1, method=method, nonnegative=n) for n in (False, True))
+    assert_close(scaler.inverse(scaler.transform(frost)), frost)
+    assert (cut.inverse(cut.transform(frost)) == 0).all()
+    assert (cut.inverse_mean(frost, 0.5) >= 0).all()
+
+
+@pytest.mark.parametrize("shift", [0, -5])
+def test_the_forecast_does_not_depend_on_the_unit(shift):
+    window = torch.tensor([3.0, 5, 4, 9, 6, 30, 4, 7, 14, 5, 3, 8]) + shift
+    units, y = torch.tensor([[1], [1e-20], [1e-5], [100], [1e20]]), torch.tensor([-2.0, 0, 2, 3])
+    forecasts = fit_windows(window * units, 1).inverse(y.expand(5, 4)) / units
+    assert_close(forecasts, forecasts[0].expand(5, 4), rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("value", [2e-6, -2e-6, 3e9, -3e9])
+def test_a_constant_window_is_measured_by_its_own_size(value):
+    forecast = fit_windows(torch.full((9,), value), 0).inverse(torch.ones(1))
+    assert 0.1 < abs(forecast.item() / value - 1) < 0.5
+
+
+def test_yeo_johnson_does_not_explode_below_a_flat_side():
+    windows = 16 + torch.randn(200, 36) / 2
+    windows[:, :3] = 4 * torch.rand(200, 3)
+    forecast = fit_windows(windows, 1, method="yeo-johnson").inverse(torch.full((200, 1), -4.5))
+    assert forecast.min() > -100
+
+
+@each_method
+@pytest.mark.kernel
+def test_a_window_depends_on_no_other_window_layout_or_thread(method):
+    x = series(9, 45, 21) - 3
+    x[2, 5] = math.nan
+
+    def outcome(x, dim):
+        scaler = fit_windows(x, dim, method=method)
+        return torch.stack([scaler.transform(x), scaler.inverse(x)])
+
+    expected = outcome(x, 1)
+    torch.set_num_threads(3)
+    assert_same_bits(outcome(x.mT.contiguous(), 2).mT, expected)
+    assert_same_bits(outcome(x[4, :, 7], 0), expected[:, 4, :, 7])
+    for channels in (2, 7, 16, 17):
+        assert_same_bits(outcome(x[..., :channels].contiguous(), 1), expected[..., :channels])
+
+
+def test_a_scaler_can_be_returned_and_pickled(tmp_path):
+    class Model(torch.nn.Module):
+        def forward(self, x):
+            return fit_windows(x, -1)
+
+    x = series(4, 12)
+    torch.export.save(torch.export.export(Model(), (x,)), tmp_path / "model.pt2")
+    expected = Model()(x)
+    makers = torch.vmap(Model()), torch.export.load(tmp_path / "model.pt2").module()
+    for scaler in (*(make(x) for make in makers), pickle.loads(pickle.dumps(expected))):
+        assert_close(scaler.transform(x), expected.transform(x))
+    assert our_names_in_pickle([expected, expected.as_transform().inv]) == {"torch_ops.Scaler"}
+
+
+def test_every_method_can_be_traced():
+    def function(x):
+        scaler = fit_windows(x, 1)
+        return scaler.inverse(scaler.transform(x) / 2), scaler.inverse_mean(x * 0, 0.5)
+
+    x = series(4, 12)
+    assert_close(torch.fx.symbolic_trace(function)(x), function(x))
 
 
 def test_the_gradient_passes_through_the_methods_alone():

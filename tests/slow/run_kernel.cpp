@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "cpu/loops/loop.h"
-#include "layer/parameters.h"
+#include "layer/table.h"
 
 int main(int argc, char** argv) {
   using namespace myops;
@@ -42,22 +42,20 @@ int main(int argc, char** argv) {
     return 0;
   }
 
-  // A layer takes two kernels. Its operands here are a 2-D input, the features, the state and the
-  // output.
+  // A layer takes two kernels. Its operands here are a 2-D input, the features, the stacked state
+  // and the output.
   auto& parameters = *reinterpret_cast<LayerParameters*>(image);
   LayerTable& table = parameters.table;
   const int64_t itemsize = parameters.is_double ? sizeof(double) : sizeof(float);
-  table.rows = row::kValueCount;
   table.pitch = (table.features + kLayerRun) * itemsize;
-  std::vector<char> memory(table.rows * table.pitch);
+  std::vector<char> memory(row::kCount * table.pitch);
   table.data = memory.data();
 
-  Loop state = loop;
-  state.ndim = 1;
-  state.count = loop.count - 2;
-  state.compute = ScalarType::Double;
-  std::copy_n(loop.operands.begin() + 1, state.count, state.operands.begin());
-  run("layer_table", state);
+  TableParameters all = {parameters, {}, 0, table.features};
+  for (int i = 0; i < kEntryCount; ++i) {
+    all.state[i] = loop.operands[2].data + i * table.features * itemsize;
+  }
+  run("layer_table", {.operands = {}, .parameters = &all});
   for (int64_t byte = 0; byte < std::ssize(memory); ++byte) {
     const int64_t in_row = byte % table.pitch;
     memory[byte] = memory[byte - in_row + in_row % (table.features * itemsize)];

@@ -155,7 +155,7 @@ def test_neon_moments(neon):
     assert_close(torch.stack(sums), myops._fit_sums(rows, probes))
 
 
-@for_each_operator(lambda spec: spec.op is myops._layer.default)
+@for_each_operator(lambda spec: spec.op is myops._scaler.default)
 def test_neon_layer(spec, neon):
     for arguments in spec.samples(60):
         x, *state, kind, _, direction, nan, _ = arguments
@@ -163,7 +163,7 @@ def test_neon_layer(spec, neon):
         missing = math.nan if nan is None else nan
         options = kind, direction, is_double, not is_double, missing, torch.finfo(x.dtype).max
         # This is a LayerParameters. run_kernel makes the table, and points the first member at it.
-        parameters = struct.pack("Pqiqii??dd", 0, 0, 0, len(features), *options)
-        inputs = [x, features, *state]
+        parameters = struct.pack("Pqqii??dd", 0, 0, len(features), *options)
+        inputs = [x, features, torch.stack(state)[0]]  # The runner finds the other rows behind it.
         result = neon("layer", inputs, [torch.empty(x.shape, dtype=x.dtype)], x.dtype, parameters)
         assert_agrees(spec, result, spec.reference(*arguments))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import LOOPBACK, run
+from helpers import LOOPBACK, ROOT, run
 from torch import nn
 from torch.testing import assert_close
 from torch.utils.data import DataLoader, TensorDataset
@@ -64,7 +64,7 @@ def test_lightning_with_bf16_true(tmp_path):
     assert_reloads(state, module.model[0].lambda1.data)
 
 
-def test_hugging_face_in_float16(tmp_path):
+def hugging_face_model(new_body=new_model):
     from transformers import PretrainedConfig, PreTrainedModel
 
     class Model(PreTrainedModel):
@@ -72,10 +72,39 @@ def test_hugging_face_in_float16(tmp_path):
 
         def __init__(self, config):
             super().__init__(config)
-            self.body = new_model()
+            self.body = new_body()
             self.post_init()
 
-    (x, target), first = data(), Model(PretrainedConfig())
+    return Model, Model(PretrainedConfig())
+
+
+def test_hugging_face_with_a_missing_an_earlier_and_a_float64_state(tmp_path):
+    from safetensors.torch import save_file
+
+    def loaded(kind, width, state):
+        Model, blank = hugging_face_model(lambda: nn.Sequential(kind(width), nn.Linear(1, 1)))
+        blank.save_pretrained(tmp_path)
+        tensors = {f"body.0.{name}": tensor.clone() for name, tensor in state.items()}
+        save_file(tensors | {"body.1.bias": torch.ones(1)}, tmp_path / "model.safetensors")
+        return Model.from_pretrained(tmp_path, dtype=torch.float32).body[0]
+
+    with pytest.warns(UserWarning, match="has not been fitted"):
+        assert_close(loaded(YeoJohnson, 3, {})(data()[0]), data()[0])
+
+    for folder in (ROOT / "tests" / "stored").glob("v?"):
+        states, outputs = torch.load(folder / "states.pt"), torch.load(folder / "outputs.pt")
+        for name, old in torch.load(folder / "layers.pt", weights_only=False).items():
+            layer = loaded(type(old), old.num_features, states[name])
+            result = torch.export.export(layer, (outputs["x"],)).module()(outputs["x"])
+            assert_close(result, outputs[name][0], rtol=1e-5, atol=1e-6)
+
+    x = 1.7e9 + 1000 * torch.rand(200, dtype=torch.float64)
+    wide = YeoJohnson(1, dtype=torch.float64).fit(x)
+    assert_close(loaded(YeoJohnson, 1, wide.state_dict())(x), wide(x), rtol=0, atol=1e-3)
+
+
+def test_hugging_face_in_float16(tmp_path):
+    (x, target), (Model, first) = data(), hugging_face_model()
     first.body[0].fit(x)
     first.save_pretrained(tmp_path / "first")
     model = Model.from_pretrained(tmp_path / "first", dtype=torch.float16)

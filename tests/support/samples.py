@@ -57,12 +57,20 @@ def layer(source):
     )
     is_yeo_johnson, inverse = source.one_of(False, True), source.one_of(False, True)
     tails = source.one_of(True, True, False)
-    # Rows of (offset, scale, lambda2, floor, low, high).
-    kinds = [(0, 2, 0, 1e-6, 0.5, 4), (-1, 2, 0.25, -0.2, 0, 3), (2, 2, 1, -0.99, -0.5, 1)]
+    # Rows of (offset, scale, lambda2, floor, low, high, anchor, low_knot, high_knot).
+    kinds = [
+        (0, 2, 0, 1e-6, 0.5, 4, 0, 0.3, 6),
+        (-1, 2, 0.25, -0.2, 0, 3, 0, -0.2, 5),
+        (2, 2, 1, -0.99, -0.5, 1, 0, -0.8, 2.5),
+    ]
     if is_yeo_johnson:
-        kinds = [(0, 1, 1, -0.99, -2, 3), (0, 2, 0.5, -0.49, 0, 4), (-1, 2, -1, -0.99, -1, 0.5)]
+        kinds = [
+            (0, 1, 1, -0.99, -2, 3, 0, -4, 5),
+            (0, 2, 0.5, -0.49, 0, 4, 1, -3, 7),
+            (-1, 2, 1, -0.99, -1, 0.5, -1, -2, 2),
+        ]
     rows = [source.one_of(*kinds) for _ in range(shape[1])]
-    offset, scale, shift, floor, low, high = torch.tensor(rows, dtype=dtype).T
+    offset, scale, shift, floor, low, high, *placement = torch.tensor(rows, dtype=dtype).T
     lambda1 = source.tensor(shape[1:], dtype, *((-1, 3) if tails else (0.1, 1)))
     mean, std, span, nonnegative = (
         source.tensor(shape[1:], dtype, *ends)
@@ -75,7 +83,8 @@ def layer(source):
     state = lambda1, offset, scale, shift, floor, mean, std, low, high, span, has_tails
     standardize, nan = source.one_of(True, True, False), source.one_of(None, 0.5)
     options = int(is_yeo_johnson), standardize, int(inverse), nan, None
-    return x, *state, (nonnegative > 0).to(dtype), damping, *options
+    is_clipped = torch.full_like(low, source.one_of(False, False, True))
+    return x, *state, (nonnegative > 0).to(dtype), damping, *placement, is_clipped, *options
 
 
 def batch_box_cox(source):

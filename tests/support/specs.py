@@ -138,16 +138,16 @@ SPECS = [
         TRANSFORM_ERRORS[:3],
     ),
     Spec(
-        myops._layer.default,
+        myops._scaler.default,
         samples.layer,
         references.layer,
         [
-            ((*[ones(2)] * 7, ones(3), *[ones(2)] * 6, *LAYER_OPTIONS), "std of shape [3]"),
+            ((*[ones(2)] * 7, ones(3), *[ones(2)] * 10, *LAYER_OPTIONS), "std of shape [3]"),
             (
-                (ones(2), ones(2), sizes(1), *[ones(2)] * 11, *LAYER_OPTIONS),
+                (ones(2), ones(2), sizes(1), *[ones(2)] * 15, *LAYER_OPTIONS),
                 "offset must be floating",
             ),
-            ((*[ones(2)] * 13, ones(2).half(), *LAYER_OPTIONS), "damping is torch.float16"),
+            ((*[ones(2)] * 13, *[ones(2).half()] * 5, *LAYER_OPTIONS), "damping is torch.float16"),
         ],
         varied=2,
     ),

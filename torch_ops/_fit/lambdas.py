@@ -10,9 +10,10 @@ from .._layer.kind import Kind
 from .._ops.box_cox import DEFAULT_EPS
 from .._registry import symbolic
 from .._registry.checks import brief
-from .bounds import Bounds, BoundsArgument, columns_of
-from .columns import Limit, Request, Results, fit_columns
-from .table import Group, Table, read_tables
+from .bounds import Bounds, BoundsArgument
+from .driver import fit, warn_if_bare_loses_data
+from .request import Limit, Request, Results
+from .table import Group, Table
 from .untraced import untraced
 
 
@@ -104,53 +105,31 @@ def fit_yeo_johnson(
     if symbolic.has_proxy(data):
         options = {"bounds": bounds, "key": key, "process_group": process_group}
         return symbolic.record(fit_yeo_johnson, data, **options)
-    no_shift = torch.zeros((), dtype=torch.float64, device="cpu")
-    return _fit(Kind.YEO_JOHNSON, data, no_shift, bounds, key, process_group)
+    return _fit(Kind.YEO_JOHNSON, data, None, bounds, key, process_group)
 
 
 def _fit(
-    kind: Kind, data: Data, shift: Tensor, bounds: BoundsArgument, key: Key, group: Group
+    kind: Kind, data: Data, shift: Tensor | None, bounds: BoundsArgument, key: Key, group: Group
 ) -> Tensor:
-    parsed, lambdas = Bounds.parse(bounds), []
-    with read_tables(Source(data, key=key), group) as tables:
-        request = Request(
-            kind=kind,
-            limit=Limit.KEEP_VALUES if bounds is None else Limit.NONE,
-            standardize=False,
-            dtype=torch.float64 if torch.float64 in tables[0].extent.dtypes else torch.float32,
-            output_dtype=lambda own: own if own.is_floating_point else torch.float32,
-        )
-        for table in tables:
-            table.refuse_empty_columns()
-            own_shift = columns_of("lambda2", shift, table, tables)
-            if kind is Kind.BOX_COX:
-                _check_positive(table, table.extent.low + own_shift)
-            results = fit_columns(table, request, parsed.of_table(table, tables), own_shift)
-            warn_if_bare_loses_data(table, request, results, f"use nn.{kind.layer_name}")
-            lambdas.append(results.lambda1)
-    device = data.device if isinstance(data, Tensor) else torch.device("cpu")
-    return torch.cat(lambdas).to(device, request.dtype)
-
-
-def _check_positive(table: Table, least: Tensor) -> None:
-    table.refuse(
-        least <= 0, "is not positive after the shift; pass a larger lambda2, or use Yeo-Johnson"
-    )
-    table.warn(
-        least < DEFAULT_EPS,
-        f"has values below {DEFAULT_EPS}, which box_cox clamps by default; call it with eps=None, "
-        "or use nn.BoxCox",
+    request = Request(
+        kind=kind,
+        limit=Limit.KEEP_VALUES if bounds is None else Limit.NONE,
+        standardize=False,
+        dtype=None,
+        output_dtype=lambda own: own if own.is_floating_point else torch.float32,
+        bounds=Bounds.parse(bounds),
+        shift=shift,
     )
 
+    def lambdas_of(table: Table, results: Results) -> Tensor:
+        if kind is Kind.BOX_COX:
+            table.warn(
+                table.extent.low + results.scaler.lambda2 < DEFAULT_EPS,
+                f"has values below {DEFAULT_EPS}, which box_cox clamps by default; call it with "
+                "eps=None, or use nn.BoxCox",
+            )
+        warn_if_bare_loses_data(table, request, results, f"use nn.{kind.layer_name}")
+        return results.scaler.lambda1.clone()  # A view would keep the whole state alive.
 
-def warn_if_bare_loses_data(table: Table, request: Request, results: Results, cure: str) -> None:
-    """Warn of the columns whose most likely lambda makes the operator overflow or merge values.
-
-    `cure` tells the user how to get a transform that rescales its input.
-    """
-    outcome = "" if request.limit is Limit.NONE else ", so the fit returns a milder one"
-    table.warn(
-        results.bare_loses_data,
-        f"has a lambda at which {request.kind.operator_name} overflows or merges values{outcome}; "
-        f"{cure}, which rescales first",
-    )
+    lambdas, _ = fit(Source(data, key=key), request, lambdas_of, group)
+    return lambdas.to(data.device) if isinstance(data, Tensor) else lambdas

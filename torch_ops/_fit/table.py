@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from functools import reduce
 from typing import TypeAlias, TypeVar
 
@@ -22,6 +21,7 @@ T = TypeVar("T")
 _BLOCK_COLUMNS = 1 << 13
 # Copying the wanted columns out pays if fewer than one in this many are wanted.
 _FEW = 3
+_SAMPLED_VALUES = 256  # as in csrc/fit/operators.cpp
 
 
 class Table:
@@ -48,10 +48,22 @@ class Table:
             raise ValueError("data was empty when it was read again; pass a list or a DataLoader")
         return sums
 
-    def first_rows(self, count: int) -> Tensor:
-        """Up to `count` rows of this rank's data."""
-        chunk = next(self._source.chunks(), None)
-        return self.extent.sample[:0] if chunk is None else chunk.rows[:count]
+    def distinct_values(self) -> Tensor:
+        """Make one pass, and return a sample of each column's distinct values as a row.
+
+        The sample does not depend on the order of the data. NaNs fill the unused places.
+        """
+
+        def sample_of(parts: Iterable[Tensor]) -> Tensor:
+            shape = self.width, _SAMPLED_VALUES
+            sample = torch.full(shape, math.nan, dtype=torch.float64, device="cpu")
+            for rows in parts:
+                floats = rows if rows.dtype == torch.float32 else rows.double()
+                torch.ops.myops._fit_sample.default(sample, floats)
+            return sample
+
+        samples = self._on_each_rank(lambda chunks: sample_of(chunk.rows for chunk in chunks))
+        return samples[0] if len(samples) == 1 else sample_of(sample.T for sample in samples)
 
     def for_each_column(self, value_of: Callable[[torch.dtype], float]) -> Tensor:
         """A float64 tensor with the function's value at each column's dtype."""
@@ -62,9 +74,6 @@ class Table:
         """Raise a ValueError that names the columns which the mask marks, if there are any."""
         if columns.any():
             raise ValueError(describe(columns, self.extent.names, problem, self.first))
-
-    def refuse_empty_columns(self) -> None:
-        self.refuse(self.extent.low > self.extent.high, "is all NaN; drop it or fill it in")
 
     def warn(self, columns: Tensor, problem: str) -> None:
         if columns.any():
@@ -78,29 +87,32 @@ class Table:
             first = next(present, None)
             return None if first is None else reduce(merge, present, first)
 
-        def own_parts() -> Iterator[T]:
+        return merge_all(self._on_each_rank(lambda chunks: merge_all(map(summarize, chunks))))
+
+    def _on_each_rank(self, read: Callable[[Iterator[Chunk]], T]) -> list[T]:
+        """Make one pass, and return what each rank makes of its own chunks."""
+
+        def own_chunks() -> Iterator[Chunk]:
             for chunk in self._source.chunks():
-                yield summarize(chunk)
+                yield chunk
                 self._progress.add_rows(len(chunk.rows))
 
         if self._group is None:
-            result = merge_all(own_parts())
+            results = [read(own_chunks())]
         else:
-            result = merge_all(_gather(lambda: merge_all(own_parts()), self._group))
+            results = _gather(lambda: read(own_chunks()), self._group)
         self._progress.end_pass()
-        return result
+        return results
 
 
-@contextmanager
-def read_tables(source: Source, group: Group) -> Iterator[list[Table]]:
-    """The data as tables that together hold all its columns, with a progress bar while in use."""
-    with Progress() as progress:
-        tables: list[Table] = []
-        # Ranks must read in step, and a rank without rows cannot know the width.
-        for block in source.column_blocks(_BLOCK_COLUMNS) if group is None else [source]:
-            first = tables[-1].first + tables[-1].width if tables else 0
-            tables.append(Table(block, group, progress, first))
-        yield tables
+def read_tables(source: Source, group: Group, progress: Progress) -> list[Table]:
+    """The data as tables that together hold all its columns."""
+    tables: list[Table] = []
+    # Ranks must read in step, and a rank without rows cannot know the width.
+    for block in source.column_blocks(_BLOCK_COLUMNS) if group is None else [source]:
+        first = tables[-1].first + tables[-1].width if tables else 0
+        tables.append(Table(block, group, progress, first))
+    return tables
 
 
 def sums_over(rows: Tensor, probes: Tensor, wanted: Tensor) -> Tensor:

@@ -10,11 +10,14 @@ from .. import _compat
 
 
 def install() -> None:
-    """Register with DTensor and with Inductor, once the program imports them.
+    """Register with DTensor, Inductor and distributed checkpoints, once the program imports them.
 
-    Importing either takes about a second, which a program that uses neither should not pay.
+    Importing one takes about a second, which a program that uses none should not pay.
     """
     _register_after(_compat.DTENSOR, ".dtensor", "Its operators will refuse DTensors.")
+    _register_after(
+        "torch.distributed.checkpoint", ".checkpoint", "Use allow_partial_load for older layers."
+    )
     _register_after(
         _compat.INDUCTOR,
         ".inductor",

@@ -7,8 +7,7 @@ from typing import Any
 import torch
 
 from .._compat import Operator, schema_of
-from .._fit.windows import FIT_WINDOWS, refuse_to_lower
-from .._registry.records import RECORDS, lowered
+from .._registry.records import RECORDS, REFUSALS, lowered
 
 
 def decomposition_table() -> dict[Operator, Callable[..., object]]:
@@ -44,5 +43,5 @@ def decomposition_table() -> dict[Operator, Callable[..., object]]:
             table[op] = record.definition
         else:
             table[op] = partial(lowered, record.fake, record.definition)
-    table[FIT_WINDOWS] = refuse_to_lower
+    table.update(REFUSALS)
     return table

@@ -1,31 +1,32 @@
 """Each operator in ONNX terms.
 
-Most translations run the operator's portable definition on ONNX values. Those that cannot, such
+Most translations record the operator's definition in torch operations. Those that cannot, such
 as the operators on shapes, are written out here.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 from onnxscript import ir
 
-from .._compat import schema_of
-from .._fit.windows import FIT_WINDOWS, refuse_to_lower
-from .._layer.operator import LAYER, LAYER_BACKWARD, definition_for_inference, partials
-from .._registry.records import RECORDS, Record
-from .onnx_value import Value, op
+from .._compat import Operator, schema_of
+from .._layer.operator import SCALER, SCALER_BACKWARD, Call, differentiable_curve, partials
+from .._layer.state import Direction
+from .._registry.records import RECORDS, REFUSALS
+from . import onnx_layer
+from .onnx_recorder import Recorder, op
 
 _INT64 = ir.DataType.INT64
 
 
-def _from_definition(record: Record) -> Callable[..., Any]:
-    def translate(*args: Any, **kwargs: Any) -> Any:
-        return Value.call(record, *map(Value.wrap, args), **kwargs).unwrap()
-
-    return translate
+def _from_definition(operator: Operator, *args: Any, **kwargs: Any) -> Any:
+    recorder = Recorder()
+    arguments = list(map(recorder.wrap, args))
+    with recorder:
+        # A symbolic number has become a tensor, and so needs another overload.
+        return recorder.unwrap(operator.overloadpacket(*arguments, **kwargs))
 
 
 def _without_annotations(translation: Callable[..., Any]) -> Callable[..., Any]:
@@ -37,22 +38,25 @@ def _without_annotations(translation: Callable[..., Any]) -> Callable[..., Any]:
     return translate
 
 
-def _layer_backward(grad: ir.Value, *arguments: Any) -> tuple[ir.Value, ir.Value]:
+def _layer(*args: Any) -> Any:
+    if args[-3] == Direction.INVERSE:
+        return _from_definition(SCALER, *args)
+    recorder = Recorder()
+    call = Call.parse(*map(recorder.wrap, args))
+    with recorder:
+        return recorder.unwrap(onnx_layer.forward(recorder, call, args[0]).to(call.result_dtype()))
+
+
+def _layer_backward(*args: Any) -> tuple[Any, Any]:
     """A model for inference calls this operator only for the slope in a distribution's density."""
-    *operands, output_mask = map(Value.wrap, arguments)
-    if list(output_mask) != [True, False]:
+    if list(args[-1]) != [True, False]:
         raise RuntimeError("a layer's gradient by lambda1 cannot be exported to ONNX")
-    slope = (Value.wrap(grad) * next(partials(*operands))).to(operands[0].dtype).unwrap()
+    recorder = Recorder()
+    grad, *arguments = map(recorder.wrap, args)
+    with recorder:
+        by_input, _ = partials(differentiable_curve, *arguments)
+        slope = recorder.unwrap((grad * by_input).to(arguments[0].dtype))
     return slope, op.Identity(slope)  # The second result is never read.
-
-
-def _scalar_tensor(
-    number: complex | ir.Value, dtype: int = ir.DataType.FLOAT, **_: object
-) -> ir.Value:
-    """Keeps every digit of a number, which torch's own translation would round to float32."""
-    if not isinstance(number, ir.Value):
-        number = op.Constant(value=ir.tensor(np.array(number)))
-    return op.Cast(number, to=dtype)
 
 
 def _broadcast_to_tensor(self: ir.Value, shape: ir.Value) -> ir.Value:
@@ -81,18 +85,23 @@ def _broadcast_args(shape1: ir.Value, shape2: ir.Value) -> ir.Value:
 
 _myops = torch.ops.myops
 
-# The exporter itself decomposes batch_box_cox, the overloads that take numbers, and the operators
-# that write in place.
+# The exporter decomposes the other operators. It would do so for the overloads that take numbers
+# too, but would round those to float32.
+_WITH_NUMBERS = [
+    getattr(packet, name)
+    for packet in {operator.overloadpacket for operator in RECORDS}
+    for name in packet.overloads()
+    if "Scalar" in name
+]
 TABLE: dict[Callable[..., Any], Callable[..., Any]] = {
-    operator: _from_definition(record)
-    for operator, record in RECORDS.items()
+    operator: _without_annotations(partial(_from_definition, operator))
+    for operator in (*RECORDS, *_WITH_NUMBERS)
     if len(schema_of(operator).returns) == 1 and not schema_of(operator).is_mutable
 }
-TABLE[LAYER] = _from_definition(replace(RECORDS[LAYER], definition=definition_for_inference))
-_WRITTEN_OUT: dict[Callable[..., Any], Callable[..., Any]] = {
-    torch.ops.aten.scalar_tensor.default: _scalar_tensor,
-    LAYER_BACKWARD: _layer_backward,
-    FIT_WINDOWS: refuse_to_lower,
+_WRITTEN_OUT: dict[Operator, Callable[..., Any]] = {
+    **REFUSALS,
+    SCALER: _layer,
+    SCALER_BACKWARD: _layer_backward,
     _myops.broadcast_to.default: _broadcast_to,
     _myops.broadcast_to.Tensor: _broadcast_to_tensor,
     _myops.broadcast_args.default: _broadcast_args,

@@ -1,174 +1,183 @@
-"""The layers' operator `_layer`: its fake, and its definition for other devices and exporters."""
+"""The layers' operator `_scaler`: its callers, its fake, and its definition in torch operations."""
 
 import math
-from collections.abc import Iterator
-from enum import IntEnum
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from .._registry import checks
-from .._registry.curves import element_dtype, register_backward, register_curve
+from .._registry.curves import element_dtype, is_wide_integer, register_backward, register_curve
 from .._registry.layout import empty_result
 from .._registry.records import register_expansion
-from .definition.dual import Dual, Number, at_least, value_of, where, within
-from .definition.elements import Curves, MiddleFormula, middle_for_inference
-from .definition.pieces import Middle, State
-from .kind import Kind
+from .definition.curve import Curve
+from .definition.formulas import quick_exprel
+from .state import ENTRIES, Direction, State
 
-LAYER, LAYER_BACKWARD = torch.ops.myops._layer.default, torch.ops.myops._layer_backward.default
+SCALER = torch.ops.myops._scaler.default
+SCALER_BACKWARD = torch.ops.myops._scaler_backward.default
 
-
-class Direction(IntEnum):
-    """Exported programs store these numbers. csrc/math/layer_kind.h has them too."""
-
-    FORWARD = 0
-    INVERSE = 1
+_FORWARD, _INVERSE = int(Direction.FORWARD), int(Direction.INVERSE)
 
 
-class _Call(NamedTuple):
-    """The operator's arguments. `Scaler` says what the tensors mean."""
+def forward(
+    state: State, x: Tensor, nan: float | None = None, dtype: torch.dtype | None = None
+) -> Tensor:
+    return SCALER(x, *state._tensors(), state.kind, state.standardize, _FORWARD, nan, dtype)
 
-    self: Tensor
-    lambda1: Tensor
-    offset: Tensor
-    scale: Tensor
-    lambda2: Tensor
-    floor: Tensor
-    mean: Tensor
-    std: Tensor
-    low: Tensor
-    high: Tensor
-    span: Tensor
-    has_tails: Tensor
-    nonnegative: Tensor
-    damping: Tensor
-    kind: int
-    standardize: bool
+
+def inverse(state: State, y: Tensor) -> Tensor:
+    return SCALER(y, *state._tensors(), state.kind, state.standardize, _INVERSE, None, None)
+
+
+def slope(state: State, x: Tensor) -> Tensor:
+    """The derivative of `forward` at floating inputs."""
+    arguments = x, *state._tensors(), state.kind, state.standardize, _FORWARD, None, None
+    return SCALER_BACKWARD(x.new_ones(()), *arguments, [True, False])[0]
+
+
+class Call(NamedTuple):
+    """The operator's arguments."""
+
+    input: Tensor
+    state: State
     direction: int
     nan: float | None
     dtype: torch.dtype | None
 
+    @classmethod
+    def parse(cls, *arguments: Any) -> "Call":
+        return cls(arguments[0], State(*arguments[1:-3]), *arguments[-3:])
 
-def _natural_dtype(call: _Call) -> torch.dtype:
-    return call.self.dtype if call.self.dtype.is_floating_point else call.offset.dtype
+    def result_dtype(self) -> torch.dtype:
+        if self.dtype is not None:
+            return self.dtype
+        # The inverse gives raw data, which 16 bits cannot hold.
+        natural = self._natural_dtype()
+        return checks.compute_dtype(natural) if self.direction == _INVERSE else natural
+
+    def element_dtype(self) -> torch.dtype:
+        is_double = self.state.offset.dtype == torch.float64
+        return element_dtype(self.input, torch.float64 if is_double else self._natural_dtype())
+
+    def output_if_missing(self) -> float:
+        return self.nan if self.direction == _FORWARD and self.nan is not None else math.nan
+
+    def _natural_dtype(self) -> torch.dtype:
+        return self.input.dtype if self.input.is_floating_point() else self.state.offset.dtype
 
 
-def _result_dtype(call: _Call) -> torch.dtype:
-    if call.dtype is not None:
-        return call.dtype
-    # The inverse gives raw data, which 16 bits cannot hold.
-    natural = _natural_dtype(call)
-    return checks.compute_dtype(natural) if call.direction == Direction.INVERSE else natural
-
-
-def _element_dtype(call: _Call) -> torch.dtype:
-    return element_dtype(call.self, torch.promote_types(_natural_dtype(call), call.offset.dtype))
-
-
-def _widest_dtype(call: _Call) -> torch.dtype:
-    return torch.float32 if call.self.is_mps else torch.float64
-
-
-def _fake(*arguments: object) -> Tensor:
-    call = _Call._make(arguments)
-    tensors = {name: a for name, a in zip(call._fields, call, strict=True) if isinstance(a, Tensor)}
-    device = checks.common_device("_layer", **tensors)
-    for name, tensor in tensors.items():
-        checks.check_real("_layer", name, tensor)
-        checks.check_broadcasts_to_self("_layer", name, tensor, call.self)
-        if name not in ("self", "lambda1") and tensor.dtype in (torch.float16, torch.bfloat16):
+def _fake(*arguments: Any) -> Tensor:
+    call = Call.parse(*arguments)
+    entries = dict(zip(ENTRIES, call.state._tensors(), strict=True))
+    device = checks.common_device("_scaler", self=call.input, **entries)
+    checks.check_real("_scaler", "self", call.input)
+    state_shape: list[int] = []
+    for name, tensor in entries.items():
+        checks.check_real("_scaler", name, tensor)
+        checks.check_broadcasts_to_self("_scaler", name, tensor, call.input)
+        if name != "lambda1" and tensor.dtype in (torch.float16, torch.bfloat16):
             raise RuntimeError(
-                f"_layer: the buffer {name} is {tensor.dtype}, which cannot describe raw data. "
+                f"_scaler: the buffer {name} is {tensor.dtype}, which cannot describe raw data. "
                 "Exempt the layer from the tool that cast its buffers, and fit or load it again; "
                 "layer.to(dtype) sets the output's dtype safely"
             )
-    if not call.offset.is_floating_point():
-        raise RuntimeError(f"_layer: offset must be floating, got {call.offset.dtype}")
+        state_shape = checks.broadcast("_scaler", "state", state_shape, "state", tensor.shape)
+    if not call.state.offset.is_floating_point():
+        raise RuntimeError(f"_scaler: offset must be floating, got {call.state.offset.dtype}")
     # For the result's layout, the kernel sees the whole state as one contiguous operand.
-    state_shape: list[int] = []
-    for tensor in list(tensors.values())[1:]:
-        state_shape = checks.broadcast("_layer", "state", state_shape, "state", tensor.shape)
-    operands = [call.self, torch.empty(state_shape, device="meta")]
-    return empty_result(call.self.shape, operands, _result_dtype(call), device)
+    operands = [call.input, torch.empty(state_shape, device="meta")]
+    return empty_result(call.input.shape, operands, call.result_dtype(), device)
 
 
-def _damped_lambda(call: _Call) -> Tensor:
-    """lambda1 in the widest dtype. Autograd multiplies the gradient through it by the damping."""
-    lambda1 = call.lambda1.to(_widest_dtype(call))
-    # `frozen` is lambda1 without its gradient, since `ceil` passes none. `detach` would not do,
-    # because lowering removes it.
-    frozen = (lambda1 * 2.0**60).ceil() * 2.0**-60
-    return frozen + call.damping.to(lambda1.dtype) * (lambda1 - frozen)
+def _detached(x: Tensor) -> Tensor:
+    """A copy without a gradient, for a lowered program. Lowering would remove `x.detach()`.
 
-
-def _evaluate(
-    call: _Call, x: Number, lambda1: Number, middle_at: MiddleFormula = Middle.at
-) -> Number:
-    """The result for input without NaNs, in the dtype of `x`."""
-    entries = (getattr(call, name).to(lambda1.dtype) for name in State._fields[1:])
-    has_tails = call.has_tails.to(x.dtype) > 0
-    greatest = torch.finfo(_element_dtype(call)).max
-    curves = Curves(Kind(call.kind), State(lambda1, *entries), has_tails, greatest, x.dtype)
-    offset = call.offset.to(x.dtype)
-    if call.direction == Direction.FORWARD:
-        return curves.output(x - offset, middle_at)
-    # With tails the inverse is finite, and not negative if the fitted data had no negative value.
-    raw = curves.root(x) + offset
-    finite = within(raw, min(greatest, torch.finfo(_result_dtype(call)).max))
-    kept = where(call.nonnegative.to(x.dtype) > 0, at_least(finite, 0.0), finite)
-    return where(has_tails, kept, raw)
-
-
-def _output_if_missing(call: _Call) -> float:
-    return call.nan if call.direction == Direction.FORWARD and call.nan is not None else math.nan
-
-
-def _without_missing(call: _Call, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
-    """The input with a harmless value in place of each NaN, and the mask of those."""
-    x = call.self.to(dtype)
-    missing = x.isnan()
-    is_forward = call.direction == Direction.FORWARD
-    harmless = (call.offset + call.high).to(dtype) if is_forward else 0.0
-    return torch.where(missing, harmless, x), missing
-
-
-def _definition(*arguments: object) -> Tensor:
-    call = _Call._make(arguments)
-    x, missing = _without_missing(call, _element_dtype(call))
-    result = value_of(_evaluate(call, x, _damped_lambda(call)))
-    return torch.where(missing, _output_if_missing(call), result).to(_result_dtype(call))
-
-
-def definition_for_inference(*arguments: object) -> Tensor:
-    """The same values with fewer passes over the elements, but with no care for gradients."""
-    call = _Call._make(arguments)
-    x, lambda1 = call.self.to(_element_dtype(call)), call.lambda1.to(_widest_dtype(call))
-    result = value_of(_evaluate(call, x, lambda1, middle_for_inference))
-    if math.isnan(_output_if_missing(call)):
-        return result
-    return torch.where(x.isnan(), _output_if_missing(call), result)
-
-
-def partials(*arguments: object) -> Iterator[Tensor]:
-    """Yield the derivatives by the input and by lambda1, each from one run on dual numbers.
-
-    They are computed in the widest dtype, because those of a distant knot would overflow float32.
+    Rounding passes no gradient, and rounding to a multiple of this step changes no lambda visibly.
     """
-    call = _Call._make(arguments)
-    x, missing = _without_missing(call, _widest_dtype(call))
-    lambda1 = _damped_lambda(call)
-    if_missing = math.nan if math.isnan(_output_if_missing(call)) else 0.0
-    for seeded in (
-        (Dual(x, x.new_full((), 1.0, dtype=x.dtype)), lambda1),
-        (x, Dual(lambda1, call.damping.to(lambda1.dtype))),
-    ):
-        result = _evaluate(call, *seeded)
-        assert isinstance(result, Dual)
-        yield torch.where(missing, if_missing, result.rate).to(_element_dtype(call))
+    step = 2.0**-60
+    return (x / step).round() * step
 
 
-register_curve(LAYER, _fake, _definition)
-register_backward(LAYER_BACKWARD, lambda *arguments: partials(*arguments[:-1]))
-register_expansion(LAYER, _definition)  # This gives the derivatives by the buffers.
+def _state(call: Call) -> State:
+    dtype = call.element_dtype()
+    return call.state._map(lambda entry: entry if entry.dtype == dtype else entry.to(dtype))
+
+
+def differentiable_curve(call: Call) -> Curve:
+    """Autograd can follow this curve, and multiplies a gradient through lambda1 by the damping."""
+    state = _state(call)
+    damped = torch.lerp(_detached(state.lambda1), state.lambda1, state.damping)
+    return Curve(state._replace(lambda1=damped))
+
+
+def _quick_curve(call: Call) -> Curve:
+    """The same values in fewer operations, for eager mode on other devices."""
+    return Curve(_state(call), quick_exprel)
+
+
+def _input(call: Call, offset: Tensor) -> tuple[Tensor, Tensor]:
+    """The curve's d or y, with 0 in place of each NaN, and the mask of those."""
+    x = call.input
+    if call.direction == _INVERSE:
+        x = x.to(offset.dtype)
+    elif is_wide_integer(x) and offset.dtype != torch.float64:
+        # This device has no float64, and float32 would round the integers before their shift.
+        whole = offset.clamp(-(2.0**62), 2.0**62).to(torch.int64)
+        x = (x - whole).to(offset.dtype) - (offset - whole.to(offset.dtype))
+    else:
+        x = (x if x.dtype == offset.dtype else x.to(offset.dtype)) - offset
+    missing = x.isnan()
+    return x.masked_fill(missing, 0), missing
+
+
+def _within_domain(call: Call, curve: Curve, x: Tensor) -> Tensor:
+    """With tails the inverse is finite, and may be cut at 0."""
+    greatest = min(curve.greatest, torch.finfo(call.result_dtype()).max)
+    finite = x.clamp(-greatest, greatest)
+    kept = torch.where(curve.state.nonnegative > 0, finite.clamp(min=0), finite)
+    return torch.where(curve.lacks_tails, x, kept)
+
+
+def _values(curve_of: Callable[[Call], Curve], *arguments: Any) -> Tensor:
+    call = Call.parse(*arguments)
+    curve = curve_of(call)
+    x, missing = _input(call, curve.state.offset)
+    if call.direction == _FORWARD:
+        result = curve.output(x)
+    else:
+        result = _within_domain(call, curve, curve.root(x)[0] + curve.state.offset)
+    result = result.masked_fill(missing, call.output_if_missing())
+    return result if result.dtype == call.result_dtype() else result.to(call.result_dtype())
+
+
+def _inverse_slopes(call: Call, curve: Curve, y: Tensor, wanted: list[bool]) -> list[Tensor | None]:
+    """These follow from the forward slopes at the root, by the implicit function theorem."""
+    d, is_fixed = curve.root(y)
+    x = d + curve.state.offset
+    is_fixed = is_fixed | (_within_domain(call, curve, x) != x) | (x.abs() == math.inf)
+    by_input, by_lambda = curve.slopes(d.masked_fill(is_fixed, 0), [True, wanted[1]])
+    assert by_input is not None
+    by_output = by_input.masked_fill(is_fixed, 1).reciprocal().masked_fill(is_fixed, 0)
+    return [by_output, None if by_lambda is None else -by_lambda * by_output]
+
+
+def partials(curve_of: Callable[[Call], Curve], *arguments: Any) -> list[Tensor | None]:
+    """The derivatives by the input and by lambda1. The last argument says which are wanted."""
+    call, wanted = Call.parse(*arguments[:-1]), arguments[-1]
+    curve = curve_of(call)
+    x, missing = _input(call, curve.state.offset)
+    is_forward = call.direction == _FORWARD
+    slopes = curve.slopes(x, wanted) if is_forward else _inverse_slopes(call, curve, x, wanted)
+    if_missing = math.nan if math.isnan(call.output_if_missing()) else 0.0
+    return [None if each is None else each.masked_fill(missing, if_missing) for each in slopes]
+
+
+_definition = partial(_values, differentiable_curve)
+register_curve(SCALER, _fake, _definition, eager=partial(_values, _quick_curve))
+register_backward(
+    SCALER_BACKWARD, partial(partials, differentiable_curve), eager=partial(partials, _quick_curve)
+)
+register_expansion(SCALER, _definition)  # This gives the derivatives by the buffers.

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from .._data.messages import describe
+from .kind import Kind
 from .scaler import Scaler
 
 _QUANTILES = [NormalDist().inv_cdf((k + 0.5) / 9) for k in range(9)]
@@ -78,9 +79,17 @@ def narrowed(scaler: Scaler, names: Sequence[str] | None) -> Scaler:
     # So choosing the mean and std again, to keep two outputs where they were, undoes it.
     offset = wide.offset.float().double()
     shift = wide.offset - offset
-    moved = wide._replace(offset=offset, low=wide.low + shift, high=wide.high + shift)
-    first, last = moved.transform(typical[[0, -1]])
-    stretch = (last - first) / (expected[len(typical) - 1] - expected[0])
+    last = torch.finfo(torch.float32).max * (wide.scale * 0.999).clamp(max=1)  # as in knots.h
+    moved = wide._replace(
+        offset=offset,
+        anchor=wide.anchor.float().double(),
+        low=wide.low + shift,
+        high=wide.high + shift,
+        low_knot=(wide.low_knot + shift).clamp(min=-last),
+        high_knot=(wide.high_knot + shift).clamp(max=last),
+    )
+    first, second = moved.transform(typical[[0, -1]])
+    stretch = (second - first) / (expected[len(typical) - 1] - expected[0])
     is_mended = (shift != 0) & (stretch > 0)
     mean = wide.mean + wide.std * (first - stretch * expected[0])
     moved = moved._replace(
@@ -89,9 +98,9 @@ def narrowed(scaler: Scaler, names: Sequence[str] | None) -> Scaler:
 
     result = moved._map(Tensor.float)
     error = (result.transform(x) - expected).abs() / expected.abs().clamp(min=1)
-    is_finite = torch.stack(result._tensors()).isfinite().all(0)
-    is_lost = ~is_finite | (~(error <= _NARROWING_TOLERANCE) & expected.isfinite()).any(0)
+    is_in_range = torch.stack(result._tensors()).isfinite().all(0) & (result.scale > 0)
+    is_lost = ~is_in_range | (~(error <= _NARROWING_TOLERANCE) & expected.isfinite()).any(0)
     if is_lost.any():
         problem = "needs float64; keep the layer in float64, or fit a float32 layer on the data"
-        raise RuntimeError(f"{scaler.kind.layer_name}: {describe(is_lost, names, problem)}")
+        raise RuntimeError(f"{Kind(scaler.kind).layer_name}: {describe(is_lost, names, problem)}")
     return result._map(lambda tensor: tensor.to(scaler.offset.device))

@@ -1,44 +1,31 @@
-"""A fitted state, which is the only caller of the layers' operator."""
-
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+"""A fitted state with its methods, as users hold it."""
 
 import torch
 from torch import Tensor
 from torch.distributions import Transform
 
-from .bijections import unless_missing
-from .forecast import ScalerTransform, mean_of_inverse
-from .kind import Kind
-from .operator import LAYER, LAYER_BACKWARD, Direction
+from .._compat import add_container
+from .._registry import symbolic
+from . import operator
+from .mean import mean_of_inverse
+from .state import ENTRIES, State
+from .transform import ScalerTransform
 
-_FORWARD, _INVERSE = int(Direction.FORWARD), int(Direction.INVERSE)
 
-
-class Scaler(NamedTuple):
-    """A fitted power transform of some features or windows, as `fit_windows` returns it.
+class Scaler(State):
+    """A fitted power transform of some windows, as `fit_windows` returns it.
 
     All its tensors have one shape, which broadcasts against the data. Within the fitted range,
-    Box-Cox computes `(box_cox((x - offset) / scale, lambda1, lambda2) - mean) / std`. The whole
-    curve of both kinds is in docs/numerics.md.
+    Box-Cox computes `(box_cox((x - offset) / scale, lambda1, lambda2) - mean) / std`.
+    docs/numerics.md has the whole curve of both kinds, and the other tensors.
 
     Attributes:
         lambda1: The exponent.
-        offset: Subtracted from the input first, which keeps the digits of a narrow column.
+        offset: Subtracted from the input first, which keeps the digits of a narrow window.
         scale: Divides the input next.
         lambda2: Added to the input last.
-        floor: The least value of `(x - offset) / scale` that the power is applied to.
         mean: The mean of the transformed data.
         std: Its standard deviation.
-        low: The least fitted value, less the offset.
-        high: The greatest fitted value, less the offset.
-        span: The greatest fitted output less the least, which sets the height of the tails.
-        has_tails: 1 where the curve turns logarithmic beyond the data, and otherwise 0.
-        nonnegative: 1 where the data had no negative value, so that `inverse` gives none.
-        damping: A factor of at most 1 on the gradient of `lambda1`, which keeps training stable.
-        kind: Box-Cox or Yeo-Johnson.
-        standardize: Whether the output is standardized. If not, it is that of `box_cox` or
-            `yeo_johnson`, to the last bit.
 
     Example:
         >>> import torch, torch_ops
@@ -47,23 +34,6 @@ class Scaler(NamedTuple):
         >>> scaler.lambda1.shape
         torch.Size([2, 1])
     """
-
-    # The fields are in the order of the operator's arguments.
-    lambda1: Tensor
-    offset: Tensor
-    scale: Tensor
-    lambda2: Tensor
-    floor: Tensor
-    mean: Tensor
-    std: Tensor
-    low: Tensor
-    high: Tensor
-    span: Tensor
-    has_tails: Tensor
-    nonnegative: Tensor
-    damping: Tensor
-    kind: Kind
-    standardize: bool
 
     def transform(
         self, x: Tensor, *, nan: float | None = None, dtype: torch.dtype | None = None
@@ -88,12 +58,12 @@ class Scaler(NamedTuple):
             >>> round(y.std(correction=0).item(), 4)
             1.0
         """
-        return LAYER(x, *self._arguments(), _FORWARD, nan, dtype)
+        return operator.forward(self, x, nan, dtype)
 
     def inverse(self, y: Tensor) -> Tensor:
         """Turn outputs, or predictions of them, back into raw values.
 
-        With tails the result is finite, and is cut at 0 where the fitted data had no negatives.
+        The result is finite. It is cut at 0 only if the fit was given `nonnegative=True`.
 
         Args:
             y: Standardized values, of any shape to which the scaler's tensors broadcast.
@@ -111,7 +81,7 @@ class Scaler(NamedTuple):
             >>> torch.allclose(scaler.inverse(scaler.transform(x)), x)
             True
         """
-        return LAYER(y, *self._arguments(), _INVERSE, None, None)
+        return operator.inverse(self, y)
 
     def inverse_mean(self, loc: Tensor, scale: Tensor | float) -> Tensor:
         """The mean in raw units of a normal prediction. `inverse(loc)` is only its median.
@@ -133,6 +103,8 @@ class Scaler(NamedTuple):
             >>> bool(scaler.inverse_mean(loc, 1.0) > scaler.inverse(loc))
             True
         """
+        if symbolic.has_proxy(loc, scale, self.lambda1):
+            return symbolic.record("inverse_mean", self, loc, scale)
         return mean_of_inverse(self, loc, scale)
 
     def as_transform(self) -> Transform:
@@ -151,35 +123,5 @@ class Scaler(NamedTuple):
         """
         return ScalerTransform(self)
 
-    def _log_slope(self, x: Tensor) -> Tensor:
-        """The logarithm of the derivative of `transform`, in float32 or wider."""
-        # A float16 slope would underflow, and float32 would round a large integer.
-        widest = torch.float32 if x.is_mps else torch.float64
-        wide = x.to(
-            torch.promote_types(x.dtype, torch.float32) if x.is_floating_point() else widest
-        )
-        arguments = wide, *self._arguments(), _FORWARD, None, None
-        slope, _ = LAYER_BACKWARD(wide.new_ones(()), *arguments, [True, False])
-        return unless_missing(torch.where(x.isnan(), 1.0, slope).log(), x.isnan())
 
-    def _tensors(self) -> tuple[Tensor, ...]:
-        return self[:-2]
-
-    def _map(self, function: Callable[[Tensor], Tensor]) -> "Scaler":
-        """A scaler with the function applied to each tensor."""
-        return self._holding([function(tensor) for tensor in self._tensors()])
-
-    def _holding(self, tensors: Sequence[Tensor]) -> "Scaler":
-        return make_scaler(tensors, self.kind, self.standardize)
-
-    def _arguments(self) -> tuple[Tensor | int, ...]:
-        return *self[:-2], int(self.kind), self.standardize
-
-
-def make_scaler(tensors: Sequence[Tensor], kind: Kind, standardize: bool) -> Scaler:
-    """A scaler from its tensors in the order of `ENTRIES`."""
-    return Scaler(*tensors, kind, standardize)  # type: ignore[call-arg, arg-type]
-
-
-ENTRIES = Scaler._fields[:-2]
-"""The names of the tensors, which are also those of a layer's parameter and buffers."""
+add_container(Scaler, "torch_ops.Scaler", tensors=ENTRIES, constants=("kind", "standardize"))

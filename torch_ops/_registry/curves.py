@@ -15,7 +15,7 @@ from .._compat import Operator
 from . import batching, checks, sharding
 from .arithmetic import spread, summed_to
 from .layout import empty_result
-from .records import Function, Fusion, Record, beside, register, register_expansion
+from .records import Function, Fusion, Record, beside, lowered, register, register_expansion
 
 
 def result_dtype(self: Tensor) -> torch.dtype:
@@ -64,8 +64,10 @@ def vmap_rule(op: Operator, fake: Function) -> Function:
     return rule
 
 
-def register_curve(op: Operator, fake: Function, definition: Function) -> None:
-    """Register a curve's record. `Record` says what the two functions do."""
+def register_curve(
+    op: Operator, fake: Function, definition: Function, eager: Function | None = None
+) -> None:
+    """Register a curve's record. On other devices, `eager` may replace the definition."""
     record = Record(
         fake=fake,
         vmap=vmap_rule(op, fake),
@@ -73,7 +75,7 @@ def register_curve(op: Operator, fake: Function, definition: Function) -> None:
         sharding=sharding.elementwise,
         fusion=Fusion(definition, on_cpu=False),
     )
-    register(record, op)
+    register(record, op, kernel=partial(lowered, fake, eager or definition))
 
 
 def backward_fake(grad: Tensor, self: Tensor, *arguments: Any) -> tuple[Tensor | None, ...]:
@@ -91,8 +93,8 @@ def _chain(grad: Tensor, slope: Tensor) -> Tensor:
     That keeps a masked element out of the gradients. Only the factor that is not finite is
     replaced, so an ordinary product keeps its derivative by a factor that happens to be 0.
     """
-    grad = torch.where((slope == 0) & ~grad.isfinite(), 0.0, grad)
-    return grad * torch.where((grad == 0) & ~slope.isfinite(), 0.0, slope)
+    grad = torch.where(slope == 0, grad.nan_to_num(0, 0, 0), grad)
+    return grad * torch.where(grad == 0, slope.nan_to_num(0, 0, 0), slope)
 
 
 def _gradients(partials: Function, grad: Tensor, *arguments: Any) -> tuple[Tensor | None, ...]:
@@ -103,7 +105,7 @@ def _gradients(partials: Function, grad: Tensor, *arguments: Any) -> tuple[Tenso
     )
 
 
-def register_backward(op: Operator, partials: Function) -> None:
+def register_backward(op: Operator, partials: Function, eager: Function | None = None) -> None:
     """Register the record of a curve's backward operator.
 
     Args:
@@ -111,6 +113,7 @@ def register_backward(op: Operator, partials: Function) -> None:
         partials: Takes the curve's arguments and then the mask, all by position. It returns the
             derivative at each element by each leading argument, and may give None for one that the
             mask does not ask for. Autograd differentiates it for the higher orders.
+        eager: Replaces `partials` on other devices, where autograd does not follow it.
     """
     gradients = partial(_gradients, partials)
     record = Record(
@@ -120,5 +123,6 @@ def register_backward(op: Operator, partials: Function) -> None:
         sharding=sharding.fused_backward,
         fusion=Fusion(gradients, on_cpu=False),
     )
-    register(record, op)
+    kernel = partial(lowered, backward_fake, partial(_gradients, eager or partials))
+    register(record, op, kernel=kernel)
     register_expansion(op, gradients)

@@ -60,6 +60,9 @@ class Record:
 
 RECORDS: dict[Operator, Record] = {}
 
+REFUSALS: dict[Operator, Function] = {}
+"""For each operator without a definition, a function that raises an error in place of one."""
+
 _LIBRARY = torch.library.Library("myops", "FRAGMENT")
 
 # The overloads that take numbers call this for a symbolic float. See csrc/ops/support/numbers.h.
@@ -79,6 +82,17 @@ def register(record: Record, *overloads: Operator, kernel: Function | None = Non
         functional = kernel or partial(lowered, record.fake, record.definition)
         portable = record.definition if schema_of(op).is_mutable else functional
         _LIBRARY.impl(op, portable, "CompositeExplicitAutograd")
+
+
+def register_opaque(op: Operator, fake: Function, vmap: Function, refusal: str) -> None:
+    """Register an operator that runs on the CPU for every device, and cannot be converted."""
+
+    def refuse(*_: object, **__: object) -> None:
+        raise RuntimeError(refusal)
+
+    REFUSALS[op] = refuse
+    torch.library.register_fake(op, fake)
+    torch.library.register_vmap(op, vmap)
 
 
 def register_expansion(op: Operator, expansion: Function) -> None:

@@ -9,6 +9,8 @@ from typing import Any
 
 from torch.fx import Proxy
 
+from .._compat import leaves_of
+
 _SUSPECTS = (Proxy, list, tuple)
 
 
@@ -20,6 +22,8 @@ def has_proxy(*values: object) -> bool:
     return False
 
 
-def record(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """Add a call of the function to the graph that is being traced, and return its proxy."""
-    return Proxy.__torch_function__(function, (), args, kwargs)
+def record(target: Callable[..., Any] | str, *args: Any, **kwargs: Any) -> Any:
+    """Add a call of a function, or of a method by its name, to the graph, and return its proxy."""
+    tracer = next(leaf.tracer for leaf in leaves_of((args, kwargs)) if isinstance(leaf, Proxy))
+    kind = "call_method" if isinstance(target, str) else "call_function"
+    return tracer.create_proxy(kind, target, args, kwargs)

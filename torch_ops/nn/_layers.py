@@ -1,7 +1,8 @@
 """The layers: their arguments and methods."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, TypeAlias, TypeGuard, TypeVar
+from operator import methodcaller
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard, TypeVar
 
 import numpy as np
 import torch
@@ -9,19 +10,20 @@ from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 from torch.distributions import Transform
 
-from .._compat import ddp_may_overwrite_buffers, is_fsdp_managed, is_jit_tracing
+from .._compat import ddp_may_overwrite_buffers, is_exporting, is_fsdp_managed, is_jit_tracing
 from .._data import Data, Key, Source, has_names, table_to_tensor
 from .._fit.bounds import Bounds, BoundsArgument
-from .._fit.scalers import fit_as_layer, warn_if_values_merge
-from .._fit.table import Group, read_tables
+from .._fit.layers import fit_layer
+from .._fit.request import Limit, Request, Tails
+from .._fit.table import Group
 from .._fit.untraced import untraced
-from .._layer.forecast import LayerTransform
 from .._layer.kind import Kind
-from .._layer.precision import damping_for
-from .._layer.scaler import ENTRIES, Scaler
+from .._layer.scaler import Scaler
+from .._layer.state import ENTRIES, State
+from .._layer.transform import StateTransform
 from .._registry import symbolic
 from ._checks import check_input_once, check_state_once, is_unfitted
-from ._features import Index, call_lined_up, distributed_like, followed_by, is_distributed, selected
+from ._lining_up import Index, apply_scaler, distributed_like, is_distributed, selected
 from ._stateful import StatefulLayer, holds_values
 
 if TYPE_CHECKING:
@@ -39,6 +41,8 @@ class PowerLayer(StatefulLayer):
 
     # A layer that was pickled before one of these existed has the value given here.
     tails: bool = True
+    clip: bool = False
+    nonnegative_inverse: bool = True
     dim: int = -1
     nan: float | None = None
     _names_from_fit: bool = False  # Then the next fit replaces them. 0.2.0 held a list or None.
@@ -51,6 +55,8 @@ class PowerLayer(StatefulLayer):
         learnable: bool = True,
         standardize: bool = True,
         tails: bool = True,
+        clip: bool = False,
+        nonnegative: bool = True,
         dim: int = -1,
         nan: float | None = None,
         device: torch.device | str | None = None,
@@ -59,6 +65,8 @@ class PowerLayer(StatefulLayer):
         name = self._KIND.layer_name
         if num_features < 1:
             raise ValueError(f"{name}: num_features must be positive, got {num_features}")
+        if clip and not (tails and standardize):
+            raise ValueError(f"{name}: clip=True needs tails=True and standardize=True")
         names = None if feature_names is None else list(feature_names)
         if names is not None:
             are_strings = not isinstance(feature_names, str) and all(
@@ -72,6 +80,8 @@ class PowerLayer(StatefulLayer):
         super().__init__(num_features, learnable, device, dtype)
         self.num_features, self.feature_names = num_features, names
         self.standardize, self.tails = bool(standardize), bool(tails)
+        # These two act in `fit`. The buffer `nonnegative` says which features are cut at 0.
+        self.clip, self.nonnegative_inverse = bool(clip), bool(nonnegative)
         self.dim, self.nan = dim, None if nan is None else float(nan)
 
     @untraced
@@ -116,37 +126,15 @@ class PowerLayer(StatefulLayer):
             0.0
         """
         self._check_can_be_fitted()
-        parsed, blocks = Bounds.parse(bounds), []
         given_names = None if self._names_from_fit else self.feature_names
         source = Source(data, dim=self.dim, key=key, names=given_names)
-        with read_tables(source, process_group) as tables:
-            if (width := sum(table.width for table in tables)) != self.num_features:
-                raise ValueError(
-                    f"{self._get_name()}: expected {self.num_features} features, got {width}"
-                )
-            for table in tables:
-                table.refuse_empty_columns()
-                scaler = fit_as_layer(
-                    table,
-                    self._KIND,
-                    parsed.of_table(table, tables),
-                    standardize=self.standardize,
-                    tails=self.tails,
-                    dtype=self.offset.dtype,
-                )
-                if self.standardize:
-                    warn_if_values_merge(table, scaler)
-                    scaler = scaler._replace(damping=damping_for(scaler))
-                blocks.append(torch.stack(scaler._tensors()))
-        self._set_state(scaler._holding(torch.cat(blocks, dim=1).unbind()))
-
-        extent = tables[0].extent
+        scaler, extent = fit_layer(source, self._request(Bounds.parse(bounds)), process_group)
+        self._set_state(scaler)
         if given_names is None:
             self.feature_names = list(extent.names) if extent.names else None
             self._names_from_fit = self.feature_names is not None
         if len(set(extent.dtypes)) == 1:  # The data's own dtype cannot be too coarse for it.
             self._checked_dtypes = frozenset(extent.dtypes)
-        self._is_state_checked = True
         return self
 
     def forward(self, x: Input, index: Index = None) -> Tensor:
@@ -185,7 +173,8 @@ class PowerLayer(StatefulLayer):
     def inverse(self, y: Input, index: Index = None) -> Tensor:
         """Turn outputs, or predictions of them, back into raw values.
 
-        With tails the result is finite, and is cut at 0 for a feature that had no negative value.
+        With tails the result is finite, and by default is cut at 0 for a feature whose fitted
+        data had no negative value.
 
         Args:
             y: Standardized values: a tensor or array with the features along `dim`, or a frame.
@@ -231,8 +220,6 @@ class PowerLayer(StatefulLayer):
             >>> bool(layer.inverse_mean(loc, 1.0) > layer.inverse(loc))
             True
         """
-        if isinstance(loc, Tensor) and isinstance(scale, Tensor):
-            loc = torch.broadcast_tensors(loc, scale)[0]
         return self._call("inverse_mean", index, loc, scale)
 
     def as_transform(self, index: Index = None) -> Transform:
@@ -245,6 +232,9 @@ class PowerLayer(StatefulLayer):
             A `Transform` that follows `lambda1` as that trains. Its inverse is not cut at 0, so
             with tails a density through it integrates to 1.
 
+        Raises:
+            ValueError: If the layer clips, or its `dim` is not negative.
+
         Example:
             >>> import torch, torch_ops
             >>> from torch.distributions import Normal, TransformedDistribution
@@ -253,6 +243,17 @@ class PowerLayer(StatefulLayer):
             >>> TransformedDistribution(Normal(0.0, 1.0), transform.inv).log_prob(x).shape
             torch.Size([5])
         """
+        if self.dim >= 0:
+            raise ValueError(
+                f"{self._get_name()}: as_transform needs a negative dim, got {self.dim}, because "
+                "sampling adds leading dimensions; count dim from the end, such as -2 for "
+                "[batch, channels, time]"
+            )
+        check_state_once(self)
+        if self.clip or self._holds_clipped_state:
+            raise ValueError(
+                f"{self._get_name()}: a layer that clips is no bijection; fit it with clip=False"
+            )
         return LayerTransform(self, index)
 
     def extra_repr(self) -> str:
@@ -268,12 +269,34 @@ class PowerLayer(StatefulLayer):
         """
         parts = [str(self.num_features), f"learnable={self.lambda1.requires_grad}"]
         parts.append(f"standardize={self.standardize}")
-        for name, default in (("tails", True), ("dim", -1), ("nan", None), ("output_dtype", None)):
+        defaults = {"tails": True, "clip": False, "dim": -1, "nan": None, "output_dtype": None}
+        for name, default in defaults.items():
             if getattr(self, name) != default:
                 parts.append(f"{name}={getattr(self, name)}")
-        if holds_values(self.lambda1) and not (is_unfitted(self) and (self.lambda1 == 1).all()):
+        if not self.nonnegative_inverse:
+            parts.append("nonnegative=False")
+        if holds_values(self.lambda1) and not is_unfitted(self._scaler()):
             parts.append(f"lambda1=[{_shortened(self.lambda1)}]")
         return ", ".join(parts)
+
+    def _request(self, bounds: Bounds) -> Request:
+        dtype = self.offset.dtype
+        tails = Tails.FLAT if self.clip else Tails.LOGARITHMIC
+        return Request(
+            kind=self._KIND,
+            limit=Limit.KEEP_AMOUNTS,
+            standardize=self.standardize,
+            dtype=dtype,
+            # A layer's output has the dtype of its input, if that is floating.
+            output_dtype=lambda own: (
+                torch.float32 if own.is_floating_point and own.itemsize < 8 else dtype
+            ),
+            bounds=bounds,
+            scipys_dtype=torch.float64 if self._KIND is Kind.YEO_JOHNSON else None,
+            tails=tails if self.tails else Tails.NONE,
+            nonnegative=self.nonnegative_inverse,
+            num_features=self.num_features,
+        )
 
     def _check_can_be_fitted(self) -> None:
         if is_fsdp_managed(self) or is_distributed(self.lambda1):
@@ -293,6 +316,7 @@ class PowerLayer(StatefulLayer):
         return (
             type(x) is Tensor
             and not is_dynamo_compiling()
+            and self._is_state_checked
             and x.dtype in self._checked_dtypes
             and type(self._parameters.get("lambda1")) is torch.nn.Parameter
             and self.tails
@@ -322,11 +346,13 @@ class PowerLayer(StatefulLayer):
         return (x.float() if lacks_dtype else x).to(device)
 
     def _scaler_to_call(self) -> Scaler:
-        if is_dynamo_compiling() or not self._is_state_checked:
-            check_state_once(self)
+        check_state_once(self)
         scaler = self._scaler() if is_dynamo_compiling() else self._own_scaler()
         if not self.tails:
             scaler = scaler._replace(has_tails=torch.zeros_like(scaler.has_tails))
+        if self._holds_clipped_state and is_exporting() and torch.onnx.is_in_onnx_export():
+            # The translation cannot see values, so this dtype tells it to leave the tails out.
+            scaler = scaler._replace(is_clipped=scaler.is_clipped > 0)
         if ddp_may_overwrite_buffers():
             scaler = scaler._map(Tensor.clone)
         return scaler
@@ -335,15 +361,29 @@ class PowerLayer(StatefulLayer):
         self, method: str, index: Index, x: object, *rest: object, **options: object
     ) -> Tensor:
         """Call a method of the scaler, once that is lined up with `x`."""
-        return call_lined_up(self._scaler_to_call(), method, index, self.dim, x, *rest, **options)
+        return apply_scaler(self._scaler_to_call(), method, index, self.dim, x, *rest, **options)
 
-    def _scaler_for_shape(self, shape: Sequence[int], index: Index) -> Scaler:
-        """The state for a distribution's values, which may lack dimensions or have more."""
-        scaler = selected(distributed_like(self._scaler_to_call(), self.offset), index)
+
+class LayerTransform(StateTransform):
+    """A layer's `Transform`. It reads the layer at each call, so it follows training and loads."""
+
+    index: Index = None  # A transform that was pickled without an index has this one.
+
+    def __init__(self, layer: PowerLayer, index: Index) -> None:
+        super().__init__()
+        self.layer, self.index = layer, index
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return methodcaller("as_transform"), (self.layer,), self.__getstate__()  # public names
+
+    def _state_for(self, shape: Sequence[int]) -> State:
+        layer = self.layer
+        scaler = selected(distributed_like(layer._scaler_to_call(), layer.offset), self.index)
         if scaler.offset.shape[0] == 1:  # A single feature goes with any shape.
             return scaler._map(Tensor.squeeze)
-        trailing = max(len(shape) - 1 - self.dim, 0) if self.dim >= 0 else -1 - self.dim
-        return followed_by(scaler, trailing)
+        # Only a transform that 0.2.0 pickled can have a dim that is not negative.
+        trailing = -1 - layer.dim if layer.dim < 0 else max(len(shape) - 1 - layer.dim, 0)
+        return scaler._map(lambda tensor: tensor.view(-1, *[1] * trailing)) if trailing else scaler
 
 
 def _shortened(lambdas: Tensor) -> str:
@@ -368,6 +408,10 @@ class BoxCox(PowerLayer):
             `box_cox`.
         tails: Whether a standardized curve turns logarithmic beyond the fitted data. That keeps the
             output and the inverse finite and moderate.
+        clip: Whether `fit` makes the tails flat from the ends of the data. A value beyond those
+            then gives the output of the nearest end, and `inverse` stays between them.
+        nonnegative: Whether `fit` has `inverse` and `inverse_mean` cut at 0, for each feature whose
+            data has no negative value.
         dim: The dimension along which the features lie, in the input and in the data of `fit`.
         nan: The output for a missing value. By default that stays NaN.
         device: The device of the state.
@@ -379,7 +423,8 @@ class BoxCox(PowerLayer):
         feature_names: A list of names, or None.
 
     Raises:
-        ValueError: If `num_features` is not positive, or `feature_names` does not match it.
+        ValueError: If `num_features` is not positive, if `feature_names` does not match it, or if
+            `clip` is given without `tails` and `standardize`.
         TypeError: If `dtype` is not floating.
 
     Example:
@@ -396,8 +441,8 @@ class BoxCox(PowerLayer):
 class YeoJohnson(PowerLayer):
     """Brings each feature near to a standard normal distribution, by a Yeo-Johnson transform.
 
-    It takes values of any sign, as scikit-learn's `PowerTransformer` does by default. Call `fit`
-    once before training; until then the layer is the identity.
+    It takes values of any sign, as scikit-learn's `PowerTransformer` does by default. Its result
+    depends on their unit. Call `fit` once before training; until then the layer is the identity.
 
     Args:
         num_features: The size of the input along `dim`.
@@ -408,6 +453,10 @@ class YeoJohnson(PowerLayer):
             `yeo_johnson`.
         tails: Whether a standardized curve turns logarithmic beyond the fitted data. That keeps the
             output and the inverse finite and moderate.
+        clip: Whether `fit` makes the tails flat from the ends of the data. A value beyond those
+            then gives the output of the nearest end, and `inverse` stays between them.
+        nonnegative: Whether `fit` has `inverse` and `inverse_mean` cut at 0, for each feature whose
+            data has no negative value.
         dim: The dimension along which the features lie, in the input and in the data of `fit`.
         nan: The output for a missing value. By default that stays NaN.
         device: The device of the state.
@@ -419,7 +468,8 @@ class YeoJohnson(PowerLayer):
         feature_names: A list of names, or None.
 
     Raises:
-        ValueError: If `num_features` is not positive, or `feature_names` does not match it.
+        ValueError: If `num_features` is not positive, if `feature_names` does not match it, or if
+            `clip` is given without `tails` and `standardize`.
         TypeError: If `dtype` is not floating.
 
     Example:

@@ -1,89 +1,117 @@
-"""Brings a stored state up to the current version.
+"""The one way in for a stored state: it is checked, brought up to date, and narrowed."""
 
-- Version 1 is a `BoxCox` without tails.
-- Version 2 adds `low`, `high`, `span` and `nonnegative`. A span of 0 means that there are no tails.
-- Version 3 adds `kind`, `has_tails` and `damping`, and is never 16-bit.
-"""
+import math
+from collections.abc import Sequence
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from .._data.messages import warn_caller
 from .._layer.kind import Kind
-from .._layer.precision import damping_for
-from .._layer.scaler import ENTRIES, Scaler, make_scaler
-
-VERSION = 3
-
-_VERSION_1_ENTRIES = ("lambda1", "offset", "scale", "lambda2", "floor", "mean", "std")
-_VERSION_2_ADDITIONS = ("low", "high", "span", "nonnegative")
+from .._layer.precision import damping_for, narrowed
+from .._layer.scaler import Scaler
+from .._layer.state import ENTRIES
+from .._layer.stored import STORED, VERSION, VERSIONS, offset_rest, upgraded
 
 
-def migrated(stored: dict[str, Tensor], kind: Kind) -> dict[str, Tensor]:
-    """The entries in the current version, for a layer of the given kind.
+def accepted(
+    stored: dict[str, Tensor], kind: Kind, dtype: torch.dtype | None, names: Sequence[str] | None
+) -> dict[str, Tensor]:
+    """The entries that a layer of this kind takes in place of the stored ones.
 
-    The state may be partial. An entry is derived only where all that it follows from is there.
+    Args:
+        stored: A whole state of any version, which may also hold entries that its version lacks.
+        kind: The layer's kind.
+        dtype: The dtype of the layer's state, or None if that follows the stored one.
+        names: The layer's feature names, for an error message.
 
     Raises:
-        RuntimeError: If the state is of a later version or of the other kind.
+        RuntimeError: If the state is of a later version or of the other kind, or if it needs
+            float64 and `dtype` is float32.
     """
+    version = version_of(stored, kind)
     entries = {name: _widened(tensor) for name, tensor in stored.items()}
-    version = whole_number(entries.get("version"))
-    if version is not None and version > VERSION:
-        raise RuntimeError(
-            f"{kind.layer_name}: the state has version {version}, and this release reads up to "
-            f"{VERSION}; upgrade torch_ops"
-        )
-    if version is None or version == VERSION:
-        check_kind(whole_number(entries.get("kind")), kind)
-        if "offset" in stored and stored["offset"].itemsize < 4:
+    if version >= 3:
+        _check_kind(round(entries["kind"].item()), kind)
+        if stored["offset"].itemsize < 4:
             warn_caller(
                 f"{kind.layer_name}: this state_dict has been cast to {stored['offset'].dtype}, "
                 "which has rounded the fit. Cast the model instead, and save that",
                 UserWarning,
             )
-        return entries
-
-    # torch's own moving average can round a version of 2 down, since it was an integer buffer.
-    if version <= 1 and "span" not in entries:
-        check_kind(Kind.BOX_COX if "lambda2" in entries else None, kind)
-        if all(name in entries for name in _VERSION_1_ENTRIES):
-            entries |= {name: torch.zeros_like(entries["mean"]) for name in _VERSION_2_ADDITIONS}
     else:
-        check_kind(_kind_of_version_2(entries), kind)
-
-    if "span" in entries:
-        entries["has_tails"] = (entries["span"] > 0).to(entries["span"].dtype)
-    if all(name in entries for name in ENTRIES if name != "damping"):
-        entries["damping"] = torch.ones_like(entries["mean"])
-        scaler = make_scaler([entries[name] for name in ENTRIES], kind, standardize=True)
+        entries |= _from_version_1_or_2(entries, version, kind)
+    if version <= 3:
+        entries |= upgraded(entries, kind) | {"offset_rest": offset_rest(entries["offset"])}
+        like = entries["offset"]
+        entries |= {"version": like.new_tensor(VERSION), "kind": like.new_tensor(int(kind))}
+    if version <= 2:
+        scaler = _scaler_of(entries, kind)
         entries["damping"] = damping_for(scaler).where(_is_standardized(scaler), 1.0)
-    like = entries.get("mean", entries["version"].float())
-    return entries | {"version": like.new_tensor(VERSION), "kind": like.new_tensor(int(kind))}
+
+    dtype = dtype or entries["offset"].dtype
+    if _has_been_cast(entries):
+        entries["offset"] = entries["offset"].double() + entries["offset_rest"]
+    if dtype == torch.float32 and entries["offset"].dtype == torch.float64:
+        narrow = narrowed(_scaler_of(entries, kind), names)
+        entries |= {name: getattr(narrow, name) for name in ENTRIES if name != "lambda1"}
+        entries["offset_rest"] = offset_rest(narrow.offset)
+    return {name: entries[name] for name in STORED}
 
 
-def entries_of(version: int) -> tuple[str, ...]:
-    """The names in a whole state of an earlier version."""
-    additions = _VERSION_2_ADDITIONS if version == 2 else ()
-    return *_VERSION_1_ENTRIES, *additions, "version"
+def version_of(stored: dict[str, Tensor], kind: Kind) -> int:
+    """The stored version, which a moving average may have blurred, or else what the names show."""
+    if "version" not in stored:
+        return max(
+            version for version, names in VERSIONS.items() if version == 1 or names[-1] in stored
+        )
+    version = stored["version"].item()
+    if not math.isfinite(version) or round(version) > VERSION:
+        raise RuntimeError(
+            f"{kind.layer_name}: the state has version {version:g}, and this release reads up to "
+            f"{VERSION}; upgrade torch_ops"
+        )
+    return max(round(version), 1)
+
+
+def _from_version_1_or_2(entries: dict[str, Tensor], version: int, kind: Kind) -> dict[str, Tensor]:
+    """The entries that version 3 added, with no damping."""
+    # Torch's own moving average can round a version of 2 down, since it was an integer buffer.
+    if version == 2 or ("span" in entries and entries["span"].any()):
+        _check_kind(_kind_of_version_2(entries), kind)
+        added = {}
+    else:
+        _check_kind(Kind.BOX_COX, kind)
+        added = {
+            name: torch.zeros_like(entries["mean"])
+            for name in VERSIONS[2]
+            if name not in VERSIONS[1]
+        }
+    span = (entries | added)["span"]
+    return added | {"has_tails": (span > 0).to(span.dtype), "damping": torch.ones_like(span)}
+
+
+def _has_been_cast(entries: dict[str, Tensor]) -> bool:
+    """Whether a tool has rounded a float64 state to float32, in a way that matters."""
+    if entries["offset"].dtype != torch.float32:
+        return False
+    scale = entries["scale"]
+    return bool(((entries["offset_rest"] != 0) | (scale == 0) | scale.isinf()).any())
+
+
+def _scaler_of(entries: dict[str, Tensor], kind: Kind) -> Scaler:
+    return Scaler._of([entries[name] for name in ENTRIES], kind, standardize=True)
 
 
 def _widened(tensor: Tensor) -> Tensor:
     return tensor.float() if tensor.dtype in (torch.float16, torch.bfloat16) else tensor
 
 
-def whole_number(tensor: Tensor | None) -> int | None:
-    """The whole number in an entry, which a moving average may have blurred."""
-    return None if tensor is None or tensor.is_meta else round(tensor.item())
-
-
 def _is_standardized(scaler: Scaler) -> Tensor:
     return (scaler.std != 1) | (scaler.mean != 0)
 
 
-def check_kind(stored: int | None, kind: Kind) -> None:
+def _check_kind(stored: int | None, kind: Kind) -> None:
     """Raise an error if the stored kind is known, and is the other one."""
     if stored is not None and stored != kind:
         other = Kind.YEO_JOHNSON if kind is Kind.BOX_COX else Kind.BOX_COX
@@ -95,8 +123,6 @@ def check_kind(stored: int | None, kind: Kind) -> None:
 
 def _kind_of_version_2(entries: dict[str, Tensor]) -> Kind | None:
     """The kind that the entries show, if any. Rounding to 16 bits may have hidden it."""
-    if not all(name in entries for name in ("offset", "scale", "lambda2", "floor")):
-        return None
     offset, scale, lambda2, floor = (
         entries[name].cpu().double() for name in ("offset", "scale", "lambda2", "floor")
     )
@@ -112,9 +138,3 @@ def _kind_of_version_2(entries: dict[str, Tensor]) -> Kind | None:
     if (has_other_shift | ((gap > 5e-7) & (gap < 2e-4))).any():
         return Kind.BOX_COX
     return None
-
-
-def migrate_transformer_state(state: dict[str, NDArray[np.float64]]) -> None:
-    """Complete the arrays of a `PowerTransformer` that was pickled with version 2."""
-    state.setdefault("has_tails", (state["span"] > 0).astype(np.float64))
-    state.setdefault("damping", np.ones_like(state["span"]))

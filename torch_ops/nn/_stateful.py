@@ -1,35 +1,47 @@
-"""The module that holds a layer's state, and keeps it whole through casts, loads and pickles."""
+"""The module that holds a layer's state, and keeps it whole through casts, loads and pickles.
+
+A state can arrive by `load_state_dict`, by unpickling, by a cast, or from a tool that writes into
+the module's tensors. Each of these goes through `accepted`.
+"""
 
 import operator
-from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, TypeVar
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import torch
 from torch import Tensor
 
-from .._compat import is_transformed
-from .._fit.scalers import unfitted_entries
+from .._compat import is_transformed, real_tensor
 from .._layer.kind import Kind
-from .._layer.precision import narrowed
-from .._layer.scaler import ENTRIES, Scaler, make_scaler
+from .._layer.scaler import Scaler
+from .._layer.state import ENTRIES
+from .._layer.stored import STORED, VERSION, VERSIONS, offset_rest
+from .._ops.box_cox import DEFAULT_EPS
 from .._registry.checks import compute_dtype
-from ._migrations import VERSION, migrated
+from ._lining_up import is_distributed
+from ._migrations import accepted, version_of
 
-_BUFFERS = ENTRIES[1:]
-_STORED = (*ENTRIES, "version", "kind")
-_get_buffers = operator.itemgetter(*_BUFFERS)
+_SCALARS = "version", "kind"
+_get_buffers = operator.itemgetter(*ENTRIES[1:])
 
 _Self = TypeVar("_Self", bound="StatefulLayer")
 
 
 def holds_values(tensor: Tensor) -> bool:
-    """Whether Python can read the tensor, which it cannot while tracing, or on the meta device."""
-    is_plain = type(tensor) in (Tensor, torch.nn.Parameter)
-    return is_plain and not tensor.is_meta and not is_transformed(tensor)
+    """Whether Python can read the tensor, which it cannot on the meta device, for one."""
+    if type(tensor) not in (Tensor, torch.nn.Parameter) or tensor.is_meta or is_transformed(tensor):
+        return False
+    return not (tensor.is_cuda and torch.cuda.is_current_stream_capturing())
+
+
+def _whole(tensor: Tensor) -> Tensor:
+    """The values behind a tracer's stand-in or, from all ranks, those of a DTensor."""
+    tensor = real_tensor(tensor)
+    return tensor.full_tensor() if is_distributed(tensor) else tensor  # type: ignore[attr-defined]
 
 
 class StatefulLayer(torch.nn.Module):
-    """A module whose parameter and buffers are a `Scaler`'s tensors, a version and a kind.
+    """A module whose parameter and buffers are a `State`'s tensors, and a few notes on those.
 
     They describe raw data, such as prices and years, so they are always float32 or wider. A 16-bit
     dtype that the module is given becomes `output_dtype` instead.
@@ -37,28 +49,19 @@ class StatefulLayer(torch.nn.Module):
 
     _KIND: ClassVar[Kind]
 
-    offset: Tensor
-    scale: Tensor
-    lambda2: Tensor
-    floor: Tensor
-    mean: Tensor
-    std: Tensor
-    low: Tensor
-    high: Tensor
-    span: Tensor
-    has_tails: Tensor
-    nonnegative: Tensor
-    damping: Tensor
-    version: Tensor
-    kind: Tensor
-
     # A layer that was pickled before one of these existed has the value given here.
     standardize: bool = True
     feature_names: list[str] | None = None
     output_dtype: torch.dtype | None = None
-    # What the functions of _checks.py have seen since the state last changed.
+    _was_built_on_meta: bool = False  # and has not been given a state by its own methods since
+    # What has been seen since the state last changed.
     _is_state_checked: bool = False
+    _holds_clipped_state: bool = False
     _checked_dtypes: frozenset[torch.dtype] = frozenset()
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, buffer: str) -> Tensor: ...
 
     def __init__(
         self,
@@ -74,13 +77,15 @@ class StatefulLayer(torch.nn.Module):
         self.output_dtype = dtype if dtype.itemsize < 4 else None
         empty = torch.empty(num_features, device=device, dtype=compute_dtype(dtype))
         self.lambda1 = torch.nn.Parameter(empty, requires_grad=learnable)
-        for name in _BUFFERS:
-            self.register_buffer(name, torch.empty_like(empty))
-        # These are buffers, because formats such as safetensors drop a state_dict's metadata. They
-        # are floats, because torch's moving average would round an integer buffer down.
-        for name in ("version", "kind"):
-            self.register_buffer(name, empty.new_empty(()))
+        self._add_missing_buffers(empty)
         self.reset_parameters()
+
+    def _add_missing_buffers(self, like: Tensor) -> None:
+        # The version and the kind are buffers, because formats such as safetensors drop metadata.
+        # They are floats, because torch's moving average would round an integer buffer down.
+        for name in STORED:
+            if not hasattr(self, name):
+                self.register_buffer(name, like.new_zeros(() if name in _SCALARS else like.shape))
 
     def reset_parameters(self) -> None:
         """Return to the unfitted state, which is `box_cox(x, 1)` or `yeo_johnson(x, 1)`.
@@ -92,43 +97,76 @@ class StatefulLayer(torch.nn.Module):
             >>> layer.lambda1.item()
             1.0
         """
-        values = unfitted_entries(self._KIND) | {"version": VERSION, "kind": int(self._KIND)}
-        for name, value in values.items():
-            torch.nn.init.constant_(getattr(self, name), value)
+        values: dict[str, float] = {
+            "lambda1": 1,
+            "scale": 1,
+            "std": 1,
+            "damping": 1,
+            "version": VERSION,
+        }
+        values |= {"floor": DEFAULT_EPS} if self._KIND is Kind.BOX_COX else {"lambda2": 1}
+        values["kind"] = int(self._KIND)
+        with torch.no_grad():
+            for name in STORED:
+                getattr(self, name).fill_(values.get(name, 0))
         self._forget_checks()
 
     def _forget_checks(self) -> None:
         self._is_state_checked, self._checked_dtypes = False, frozenset()
+        self._was_built_on_meta = self.std.is_meta
 
     def _scaler(self) -> Scaler:
-        return make_scaler([getattr(self, name) for name in ENTRIES], self._KIND, self.standardize)
+        return Scaler._of([getattr(self, name) for name in ENTRIES], self._KIND, self.standardize)
 
     def _own_scaler(self) -> Scaler:
         """`_scaler` without `Module.__getattr__`, which is slower than one row's arithmetic."""
         try:
-            fields = self._parameters["lambda1"], *_get_buffers(self._buffers)
+            tensors = self._parameters["lambda1"], *_get_buffers(self._buffers)
         except KeyError:  # A parametrization has taken one.
             return self._scaler()
-        return tuple.__new__(Scaler, (*fields, self._KIND, self.standardize))
+        return Scaler._of(tensors, self._KIND, self.standardize)  # type: ignore[arg-type]
 
     @torch.no_grad()
     def _set_state(self, scaler: Scaler) -> None:
-        for name, tensor in zip(ENTRIES, scaler._tensors(), strict=True):
-            getattr(self, name).copy_(tensor)
-        self.version.fill_(VERSION)
-        self.kind.fill_(int(self._KIND))
-        self._forget_checks()
+        self.reset_parameters()
+        for name in ENTRIES:
+            getattr(self, name).copy_(getattr(scaler, name))
+        self.offset_rest.copy_(offset_rest(scaler.offset))
+        self._is_state_checked, self._holds_clipped_state = True, bool(scaler.is_clipped.any())
+
+    def _accepted(self, stored: dict[str, Tensor], dtype: torch.dtype | None) -> dict[str, Tensor]:
+        """Those entries that the layer takes in place of the stored ones, or in addition."""
+        whole = {name: _whole(tensor) for name, tensor in stored.items()}
+        if not all(map(holds_values, whole.values())):
+            return {}
+        entries = accepted(whole, self._KIND, dtype, self.feature_names)
+        self._holds_clipped_state = bool(entries["is_clipped"].any())
+        return {name: tensor for name, tensor in entries.items() if tensor is not whole.get(name)}
+
+    def _own_entries(self) -> dict[str, Tensor]:
+        return {name: real_tensor(getattr(self, name)) for name in STORED}
+
+    def _accept_own_entries(self) -> Scaler | None:
+        """Take in what has been written into the module's tensors, if that can be read now."""
+        own = self._own_entries()
+        if not holds_values(own["std"]) or own["std"].itemsize < 4:
+            return None  # The operator refuses buffers that a tool has cast to 16 bits.
+        own["lambda1"] = _whole(own["lambda1"])
+        if not holds_values(own["lambda1"]):
+            return None
+        for name, tensor in self._accepted(own, None).items():
+            if name != "lambda1":
+                own[name].data = tensor  # A state_dict may still hold the old values.
+        self._is_state_checked = True
+        return Scaler._of([own[name] for name in ENTRIES], self._KIND, self.standardize)
 
     def _apply(self: _Self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> _Self:
         """Every cast and move of a module comes here, with a function to apply to its tensors."""
-        own = self.offset.dtype
+        own, was_meta = self.offset.dtype, self.offset.is_meta
         # An empty tensor shows which dtype the function asks for.
         target = fn(self.offset.new_empty(0, dtype=self.output_dtype or own)).dtype
-        if own == torch.float64 and target == torch.float32 and holds_values(self.offset):
-            narrow = narrowed(self._scaler(), self.feature_names)
-            with torch.no_grad():
-                for name in _BUFFERS:
-                    getattr(self, name).copy_(getattr(narrow, name))
+        if own == torch.float64 and target == torch.float32:
+            self._buffers.update(self._accepted(self._own_entries(), target))
 
         def never_to_16_bits(tensor: Tensor) -> Tensor:
             result = fn(tensor)
@@ -137,7 +175,15 @@ class StatefulLayer(torch.nn.Module):
 
         super()._apply(never_to_16_bits, recurse)
         self.output_dtype = target if target.itemsize < 4 else None
+        if was_meta and not self.offset.is_meta:  # `to_empty` has left the memory as it found it.
+            self.reset_parameters()
         return self
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        if hasattr(destination, "_metadata"):
+            destination._metadata.setdefault(prefix[:-1], {})["output_dtype"] = self.output_dtype
+        self._is_state_checked = False  # torch.distributed.checkpoint loads into these tensors.
 
     def _load_from_state_dict(
         self,
@@ -147,40 +193,58 @@ class StatefulLayer(torch.nn.Module):
         *args: Any,
         **kwargs: Any,
     ) -> None:
-        stored = {
-            name: state_dict[prefix + name] for name in _STORED if prefix + name in state_dict
-        }
-        entries = migrated(stored, self._KIND)
-        keeps_dtype = local_metadata.get("assign_to_params_buffers", False)
-        if not keeps_dtype and self.offset.dtype == torch.float32:
-            entries |= self._narrowed_entries(entries)
+        assigns = local_metadata.get("assign_to_params_buffers", False)
+        stored = {name: state_dict[prefix + name] for name in STORED if prefix + name in state_dict}
+        entries = self._entries_to_load(stored, assigns)
         state_dict.update({prefix + name: tensor for name, tensor in entries.items()})
         super()._load_from_state_dict(state_dict, prefix, local_metadata, *args, **kwargs)
-        if "std" in entries:
-            self._forget_checks()
-            self._is_state_checked = True  # Whatever has been loaded counts as fitted.
+        if assigns:  # The rest of the model takes the dtypes with which it was saved.
+            self.output_dtype = local_metadata.get("output_dtype", self.output_dtype)
+        self._forget_checks()
 
-    def _narrowed_entries(self, entries: dict[str, Tensor]) -> dict[str, Tensor]:
-        """Float32 buffers in place of float64 ones. A partial state is completed from the layer."""
-        offset = entries.get("offset")
-        if offset is None or offset.dtype != torch.float64:
-            return {}
-        tensors = [entries.get(name, getattr(self, name)) for name in ENTRIES]
-        if not all(holds_values(t) and t.shape == self.offset.shape for t in tensors):
+    def _entries_to_load(self, stored: dict[str, Tensor], assigns: bool) -> dict[str, Tensor]:
+        """What to load in place of the stored entries. A partial state is completed by our own."""
+        own = self._own_entries()
+        if any(
+            tensor.is_meta or tensor.shape != own[name].shape for name, tensor in stored.items()
+        ):
             return {}  # Loading reports a wrong shape itself.
-        narrow = narrowed(make_scaler(tensors, self._KIND, self.standardize), self.feature_names)
-        return {name: getattr(narrow, name) for name in _BUFFERS if name in entries}
+        version = version_of(stored, self._KIND)
+        if not set(VERSIONS[1]) - {"version", "lambda1"} <= set(stored):
+            # A few entries do not change the version of the rest, unless a tool assigns them all
+            # one by one. The first call then takes them in.
+            return {"version": own["version"]} if "version" in stored and not assigns else {}
+        missing = {name: own[name] for name in VERSIONS[version] if name not in stored}
+        missing["version"] = stored["std"].new_tensor(version)
+        entries = self._accepted(missing | stored, None if assigns else self.offset.dtype)
+        return {name: t for name, t in entries.items() if name != "lambda1" or name in stored}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        if "kind" not in self._buffers:
-            self._migrate_in_place(_STORED)
+        if not hasattr(self, "anchor"):  # It is of an earlier version.
+            stored = {name: getattr(self, name) for name in STORED if hasattr(self, name)}
+            self._add_missing_buffers(self.std.float())
+            for name, tensor in self._accepted(stored, None).items():
+                getattr(self, name).data = tensor.detach()
+            self._forget_checks()
 
-    def _migrate_in_place(self, names: Sequence[str]) -> None:
-        """Migrate those of the named entries that the module holds in an older version."""
-        stored = {name: getattr(self, name).detach() for name in names if hasattr(self, name)}
-        for name, tensor in migrated(stored, self._KIND).items():
-            if name in self._parameters:
-                self.lambda1.data = tensor
-            elif name in self._buffers or not hasattr(self, name):
-                self.register_buffer(name, tensor)
+    # Hugging Face's from_pretrained builds a model on the meta device, and assigns its tensors. It
+    # marks those that it has loaded, leaves the others uninitialized, and then marks the module.
+
+    @property
+    def _is_hf_initialized(self) -> bool:
+        return self.__dict__.get("_is_hf_initialized", False)
+
+    @_is_hf_initialized.setter
+    def _is_hf_initialized(self, value: bool) -> None:
+        self.__dict__["_is_hf_initialized"] = value
+        if not self._was_built_on_meta or self.std.is_meta:
+            return
+        own = self._own_entries()
+        loaded = {name: t for name, t in own.items() if getattr(t, "_is_hf_initialized", False)}
+        if set(VERSIONS[version_of(loaded, self._KIND)]) <= set(loaded):
+            for name, tensor in self._accepted(loaded, None).items():
+                own[name].data = tensor.detach()
+            self._forget_checks()
+        else:
+            self.reset_parameters()

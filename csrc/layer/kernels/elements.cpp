@@ -1,11 +1,9 @@
 // The kernels that evaluate a layer, its inverse and their gradients, from its table of constants.
 #include "curve.h"
 
-#include <cfloat>
 #include <cmath>
 
 #include "cpu/loops/vectors.h"
-#include "layer/parameters.h"
 
 namespace myops {
 namespace {
@@ -31,7 +29,8 @@ struct Columns {
 template <class V>
 class RunColumns {
  public:
-  explicit RunColumns(const Loop& loop) : table_(parameters_of<LayerParameters>(loop).table) {
+  RunColumns(const Loop& loop, int rows)
+      : table_(parameters_of<LayerParameters>(loop).table), rows_(rows) {
     const int64_t* strides = loop.operands[kFeature].strides;
     const bool rows_are_alike = std::count(strides + 1, strides + loop.ndim, 0) == loop.ndim - 1;
     const bool rows_are_whole = loop.ndim == 1 || loop.sizes[0] == table_.features;
@@ -53,25 +52,41 @@ class RunColumns {
   using T = typename V::Scalar;
   using Register = Vec<T, 1>;
 
+  // The loop pads its last vector with this feature.
+  static constexpr uint32_t kPadding = -1;
+
+  // The least of one register's features that is at least `bound`, or else kPadding.
+  MYOPS_INLINE static uint32_t least_from(uint32_t bound, const int32_t* features) {
+    uint32_t least = kPadding;
+    for (int lane = 0; lane < Register::kSize; ++lane) {
+      const uint32_t feature = features[lane];
+      least = std::min(least, feature < bound ? kPadding : feature);
+    }
+    return least;
+  }
+
   static bool are_consecutive(const int32_t* features, int64_t count) {
     return features[count - 1] - features[0] == count - 1 &&
            std::adjacent_find(features, features + count, std::greater_equal()) == features + count;
   }
 
-  // Adjacent elements of one feature are filled together, in whole registers. A store that reaches
-  // beyond them is overwritten by the next feature's.
+  // The features of one register lie close together in the usual layouts. So its constants come
+  // from a shuffle of adjacent columns, and rarely from more than two.
   [[gnu::noinline]] void copy_columns(const int32_t* features, int64_t count) {
-    const int64_t rows = table_.rows, pitch = table_.pitch;
-    for (int64_t begin = 0, end = 0; begin < count; begin = end) {
-      while (end < count && features[end] == features[begin]) {
-        ++end;
-      }
-      // The loop pads its last vector with the feature -1.
-      const char* column = table_.data + std::max(features[begin], 0) * sizeof(T);
-      for (int row = 0; row < rows; ++row) {
-        Register constant = *reinterpret_cast<const T*>(column + row * pitch);
-        for (int64_t i = begin; i < end; i += Register::kSize) {
-          constant.store_cached(reinterpret_cast<char*>(copies_[row]), i);
+    using Mask = typename Register::Mask;
+    using Adjacent = T[Register::kTableSize];
+    const int64_t rows = rows_, pitch = table_.pitch;
+    for (int64_t i = 0; i < count; i += Register::kSize) {
+      Mask lanes = Mask::by_lane([&](int lane) { return features[i + lane]; });
+      uint32_t first = least_from(0, features + i);
+      for (; first != kPadding; first = least_from(first + Register::kTableSize, features + i)) {
+        const char* source = table_.data + first * sizeof(T);
+        Mask index = lanes - first, is_done = index < 0;
+        for (int row = 0; row < rows; ++row) {
+          char* target = reinterpret_cast<char*>(copies_[row]);
+          const auto& adjacent = *reinterpret_cast<const Adjacent*>(source + row * pitch);
+          Register constants = Register::lookup(adjacent, index.bits());
+          where(is_done, Register::load_cached(target, i), constants).store_cached(target, i);
         }
       }
     }
@@ -80,6 +95,7 @@ class RunColumns {
   }
 
   const LayerTable& table_;
+  int rows_;
   // Whether the elements go through all the features in turn, as the table's own columns do.
   bool is_in_order_;
   int64_t copied_count_ = 0;
@@ -92,7 +108,7 @@ class RunColumns {
 template <Kind K, class V, class First, class Second>
 void for_each_curve(const Loop& loop, First first, Second second) {
   using Curve = LayerCurve<K, V, Columns<V>>;
-  RunColumns<V> run_columns(loop);
+  RunColumns<V> run_columns(loop, row::count_for(K));
   const Dtypes dtypes = {loop.compute, ScalarType::Int};
   for_each_block(loop, dtypes, V::kSize, [&](const Pointers& given, int64_t count) {
     // The stores cannot alias these local copies, so they stay in registers.
@@ -130,8 +146,11 @@ constexpr auto kLogAtInput = [](auto lanes, auto curve) MYOPS_INLINE_LAMBDA {
   return log_at<F>(curve, lanes[kSelf] - curve.offset());
 };
 
-constexpr auto kRoot = [](auto lanes, auto curve)
-                           MYOPS_INLINE_LAMBDA { return curve.root(lanes[kSelf]); };
+template <Formula F>
+constexpr auto kRoot = [](auto lanes, auto curve) MYOPS_INLINE_LAMBDA {
+  using Inverse = std::conditional_t<F == Formula::Quick, QuickInvBoxCox, InvBoxCox>;
+  return curve.template root<Inverse>(lanes[kSelf]);
+};
 
 template <Kind K, class V, Formula F>
 void forward(const Loop& loop, typename V::Scalar missing) {
@@ -144,11 +163,12 @@ void forward(const Loop& loop, typename V::Scalar missing) {
                        });
 }
 
-template <Kind K, class V>
+template <Kind K, class V, Formula F>
 void inverse(const Loop& loop, typename V::Scalar greatest) {
-  for_each_curve<K, V>(loop, kRoot, [=](Lanes<V> lanes, auto curve, auto root) MYOPS_INLINE_LAMBDA {
-    lanes.store(kOut, curve.within_domain(root.d + curve.offset(), greatest));
-  });
+  for_each_curve<K, V>(loop, kRoot<F>,
+                       [=](Lanes<V> lanes, auto curve, auto root) MYOPS_INLINE_LAMBDA {
+                         lanes.store(kOut, curve.within_domain(root.d + curve.offset(), greatest));
+                       });
 }
 
 // No gradient passes through the lanes that are `flat`.
@@ -173,13 +193,14 @@ void forward_gradients(const Loop& loop, double missing) {
 // with the forward slopes taken at the x that the inverse gives.
 template <Kind K, class V, Formula F>
 void inverse_gradients(const Loop& loop, typename V::Scalar greatest) {
-  for_each_curve<K, V>(loop, kRoot, [=](Lanes<V> lanes, auto curve, auto root) MYOPS_INLINE_LAMBDA {
-    V x = root.d + curve.offset(), kept = curve.within_domain(x, greatest);
-    auto flat = root.is_at_floor | (kept < x) | (kept > x) | (abs(x) == FormatOf<V>::kInf);
-    auto [by_input, by_lambda] = curve.slopes(root.d, log_at<F>(curve, root.d));
-    V by_output = 1 / by_input;
-    emit_gradients(lanes, flat, {by_output, -by_lambda * by_output});
-  });
+  for_each_curve<K, V>(
+      loop, kRoot<F>, [=](Lanes<V> lanes, auto curve, auto root) MYOPS_INLINE_LAMBDA {
+        V x = root.d + curve.offset(), kept = curve.within_domain(x, greatest);
+        auto [by_input, by_lambda] = curve.slopes(root.d, log_at<F>(curve, root.d));
+        auto flat = root.is_flat | (kept < x) | (kept > x) | (abs(x) == FormatOf<V>::kInf);
+        V by_output = 1 / by_input;
+        emit_gradients(lanes, flat, {by_output, -by_lambda * by_output});
+      });
 }
 
 using Floats = Vec<float, kWays>;
@@ -187,18 +208,24 @@ using Doubles = Vec<double, kWays>;
 
 constexpr Formula kQuickIfPossible = isa::kHasFma ? Formula::Quick : Formula::Exact;
 
-template <Kind K>
+template <Kind K, class V, Formula F>
 void values(const Loop& loop, const LayerParameters& given) {
   if (given.direction == Direction::Inverse) {
-    given.is_double ? inverse<K, Doubles>(loop, given.greatest)
-                    : inverse<K, Floats>(loop, std::min<double>(given.greatest, FLT_MAX));
-  } else if (given.is_double) {
-    forward<K, Doubles, Formula::Exact>(loop, given.missing);
+    inverse<K, V, F>(loop, std::min<double>(given.greatest, FormatOf<V>::max()));
+  } else {
+    forward<K, V, F>(loop, given.missing);
+  }
+}
+
+template <Kind K>
+void values(const Loop& loop, const LayerParameters& given) {
+  if (given.is_double) {
+    values<K, Doubles, Formula::Exact>(loop, given);
   } else if (given.is_quick) {
     // This formula has so few live values that every instruction set has room for Vec<float, 4>.
-    forward<K, Vec<float, 4>, kQuickIfPossible>(loop, given.missing);
+    values<K, Vec<float, 4>, kQuickIfPossible>(loop, given);
   } else {
-    forward<K, Floats, Formula::Exact>(loop, given.missing);
+    values<K, Floats, Formula::Exact>(loop, given);
   }
 }
 

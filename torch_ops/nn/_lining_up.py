@@ -9,30 +9,55 @@ from torch import Tensor
 
 from .._compat import is_jit_tracing
 from .._layer.kind import Kind
-from .._layer.scaler import Scaler, make_scaler
+from .._layer.scaler import Scaler
 from .._registry import symbolic
 from .._registry.checks import brief
 
 Index: TypeAlias = Tensor | Sequence[int] | int | None
 
 
-def call_lined_up(
-    scaler: Scaler, method: str, index: Index, dim: int, x: Any, *rest: object, **options: object
+def apply_scaler(
+    scaler: Scaler, method: str, index: Index, dim: int, x: Any, *rest: Any, **options: object
 ) -> Tensor:
-    """Call one of the scaler's methods on `x`, which holds the features `index` along `dim`."""
+    """Call a method of a layer's state. `torch.fx` records a call of a layer as this function.
+
+    Args:
+        scaler: The state, whose tensors have the shape `[features]`.
+        method: `"transform"`, `"inverse"` or `"inverse_mean"`.
+        index: The positions of the features that `x` holds, or None for all.
+        dim: The dimension of `x` along which those lie.
+        x: The method's first argument.
+        *rest: Its other arguments, which broadcast with `x`.
+        **options: Its keyword arguments.
+
+    Returns:
+        The method's result.
+
+    Raises:
+        RuntimeError: If `x` has another number of features, or `index` is invalid.
+
+    Example:
+        >>> import torch, torch_ops
+        >>> graph = torch.fx.symbolic_trace(torch_ops.nn.BoxCox(2)).graph
+        >>> torch_ops.nn.apply_scaler in [node.target for node in graph.nodes]
+        True
+    """
     if symbolic.has_proxy(x, index, scaler.lambda1, *rest):
-        arguments = scaler._arguments()
-        return symbolic.record(call_from_graph, arguments, method, index, dim, x, *rest, **options)
+        return symbolic.record(apply_scaler, scaler, method, index, dim, x, *rest, **options)
     if type(x) is not Tensor or type(scaler.lambda1) is not torch.nn.Parameter:
         scaler = distributed_like(scaler, x)
-    return getattr(lined_up(selected(scaler, index), x, dim), method)(x, *rest, **options)
-
-
-# A pickled FX graph names this function, so its name and arguments are a stored format.
-def call_from_graph(arguments: Sequence[Any], *rest: Any, **options: Any) -> Tensor:
-    """`call_lined_up`, with the scaler as the plain values that a graph can hold."""
-    *tensors, kind, standardize = arguments
-    return call_lined_up(make_scaler(tensors, Kind(kind), standardize), *rest, **options)
+    scaler = selected(scaler, index)
+    function, dim = getattr(scaler, method), _dim_from_the_end(scaler, x, dim)
+    if dim == -1:
+        return function(x, *rest, **options)
+    # The state broadcasts along the last dimension. The result keeps the layout of `x`.
+    arguments = [
+        a.expand(torch.broadcast_shapes(a.shape, x.shape)).movedim(dim, -1)
+        if isinstance(a, Tensor)
+        else a
+        for a in rest
+    ]
+    return function(x.movedim(dim, -1), *arguments, **options).movedim(-1, dim)
 
 
 def selected(scaler: Scaler, index: Index) -> Scaler:
@@ -42,33 +67,26 @@ def selected(scaler: Scaler, index: Index) -> Scaler:
     positions = index if isinstance(index, Tensor) else torch.tensor(index, device="cpu")
     if positions.ndim > 1 or positions.is_floating_point() or positions.dtype == torch.bool:
         raise RuntimeError(
-            f"{scaler.kind.layer_name}: index must be 1-D and of integers, got {positions.dtype} "
-            f"of shape {brief(positions.shape)}"
+            f"{Kind(scaler.kind).layer_name}: index must be 1-D and of integers, got "
+            f"{positions.dtype} of shape {brief(positions.shape)}"
         )
     positions = positions.reshape(-1).to(scaler.offset.device, torch.int64)
     return scaler._map(lambda tensor: tensor[positions])
 
 
-def followed_by(scaler: Scaler, dimensions: int) -> Scaler:
-    """The state with shape `[features, 1, ..., 1]`, where `dimensions` counts the 1s."""
-    if dimensions == 0:
-        return scaler
-    return scaler._map(lambda tensor: tensor.view(-1, *[1] * dimensions))
-
-
-def lined_up(scaler: Scaler, x: Tensor, dim: int) -> Scaler:
-    """The state in a shape that broadcasts to `x`, whose features lie along `dim`."""
+def _dim_from_the_end(scaler: Scaler, x: Tensor, dim: int) -> int:
+    """The negative form of `dim`, once it is clear that `x` has the features there."""
     # Under torch.jit.trace a size is a tensor. The operator still checks that the shapes broadcast.
     if not is_jit_tracing():
         count = scaler.offset.shape[0]
         if x.ndim == 1 and count == 1:  # As in the fit, these are the values of a single feature.
-            return scaler
+            return -1
         if not -x.ndim <= dim < x.ndim or x.shape[dim] != count:
             raise RuntimeError(
-                f"{scaler.kind.layer_name}: expected {count} features in dimension {dim}, got "
-                f"shape {brief(x.shape)}"
+                f"{Kind(scaler.kind).layer_name}: expected {count} features in dimension {dim}, "
+                f"got shape {brief(x.shape)}"
             )
-    return followed_by(scaler, x.ndim - 1 - dim % x.ndim)
+    return dim % x.ndim - x.ndim
 
 
 def is_distributed(tensor: object) -> bool:
