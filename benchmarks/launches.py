@@ -15,6 +15,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import torch_ops
+from torch_ops.nn import BoxCox, YeoJohnson
 
 Call = Callable[[], object]
 
@@ -84,7 +85,16 @@ def average(dtype: torch.dtype, count: int = 100, size: int = 4096) -> Call:
     return partial(update, *pairs(dtype, count, size), torch.tensor(5))
 
 
+def layer_step(kind: type, trains: bool) -> Call:
+    layer, x = kind(8).fit(table()), table().requires_grad_(trains)
+    return with_backward(layer, x) if trains else partial(layer, x)
+
+
 ROWS = [
+    Row("BoxCox", partial(layer_step, BoxCox, False), 100),
+    Row("YeoJohnson", partial(layer_step, YeoJohnson, False), 100),
+    Row("BoxCox, with both gradients", partial(layer_step, BoxCox, True), 250),
+    Row("YeoJohnson, with both gradients", partial(layer_step, YeoJohnson, True), 250),
     Row("lerp with a number", lambda: partial(torch_ops.lerp, table(), table(), 0.3), 7),
     Row("lerp with a tensor", lambda: partial(torch_ops.lerp, table(), table(), table())),
     Row("select", lambda: partial(torch_ops.select, table() > 0.5, table(), table()), 1),

@@ -26,7 +26,7 @@ class Forecaster(nn.Module):
 
     def predict(self, history: Tensor) -> tuple[torch_ops.Scaler, Tensor, Tensor]:
         """Each window's scaler, and the mean and spread of a normal forecast on its scale."""
-        scaler = torch_ops.fit_windows(history, dim=1)
+        scaler = torch_ops.fit_windows(history, dim=1, nonnegative=True)
         loc, log_scale = self.network(scaler.transform(history)).chunk(2, dim=1)
         return scaler, loc, log_scale.exp()
 

@@ -23,27 +23,8 @@ def wide() -> Contest:
     return Contest(partial(torch_ops.fit_box_cox, table), {}, baselines=tall)
 
 
-def one_window() -> Contest:
-    """The bounds are lifted, because scikit-learn has none."""
-    window = torch.randn(36, 1).exp()
-    array, peer = window.numpy(), PowerTransformer()
-    return Contest(
-        lambda: torch_ops.fit_windows(window, 0, bounds=(-torch.inf, torch.inf)).lambda1[0],
-        {"scikit-learn": lambda: peer.fit(array).lambdas_},
-        tolerance=1e-3,
-    )
-
-
-def many_windows() -> Contest:
-    windows = torch.randn(96, 2048).exp()
-    layer = {"a layer's fit": lambda: torch_ops.nn.YeoJohnson(2048).fit(windows).lambda1}
-    return Contest(lambda: torch_ops.fit_windows(windows, 0).lambda1, {}, baselines=layer)
-
-
 CASES = [
     Case("fit_box_cox", "[100000, 32]", partial(lambdas, "box-cox"), {"scikit-learn": 70}),
     Case("fit_box_cox", "[50, 1000000]", wide, reports_memory=True),
     Case("fit_yeo_johnson", "[100000, 32]", partial(lambdas, "yeo-johnson"), {"scikit-learn": 25}),
-    Case("fit_windows", "one of 36", one_window, {"scikit-learn": 5}),
-    Case("fit_windows", "2048 of 96", many_windows, {"a layer's fit": 1}),
 ]

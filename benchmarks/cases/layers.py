@@ -36,12 +36,14 @@ class Plain(torch.nn.Module):
         return ((power * f.abs()).log1p() / power).expm1().copysign(f)
 
 
-def fitted(kind: type, rows: int, width: int) -> tuple[BoxCox | YeoJohnson, Tensor]:
+def fitted(
+    kind: type, rows: int, width: int, clip: bool = False
+) -> tuple[BoxCox | YeoJohnson, Tensor]:
     """A layer, and rows that its fit has not seen."""
     shape = 2, max(rows, 4096), width
     seen, unseen = torch.rand(shape).mul(3).exp() + torch.randn(shape).exp()
     shift = 0 if kind is BoxCox else 6
-    return kind(width).fit(seen - shift), unseen[:rows] - shift
+    return kind(width, clip=clip).fit(seen - shift), unseen[:rows] - shift
 
 
 def forward(kind: type, rows: int, width: int) -> Contest:
@@ -78,11 +80,13 @@ def training(kind: type) -> Contest:
     )
 
 
-def exported(kind: type) -> Contest:
+def exported(kind: type, rows: int, width: int, clip: bool) -> Contest:
     def in_onnx_runtime(module: torch.nn.Module) -> Callable[[], Tensor]:
         return peers.in_onnx_runtime(module, x)["ONNX Runtime"]
 
-    layer, x = fitted(kind, 4096, 256)
+    layer, x = fitted(kind, rows, width, clip)
+    if clip:  # The plain formula would differ beyond the data.
+        x = x.clamp(layer.offset + layer.low, layer.offset + layer.high)
     peer = {"ONNX Runtime": in_onnx_runtime(Plain(layer))}
     return Contest(in_onnx_runtime(layer), peer, tolerance=1e-3)
 
@@ -91,12 +95,21 @@ def cases(kind: type, forward_target: float) -> list[Case]:
     name = kind.__name__
     return [
         Case(name, "[4096, 256]", partial(forward, kind, 4096, 256), {"Inductor": forward_target}),
-        Case(name, "with backward", partial(training, kind), {"Inductor": 3}),
+        Case(name, "with backward", partial(training, kind), {"Inductor": 3.3}),
         Case(name, "[65536, 13]", partial(forward, kind, 65536, 13), {"Inductor": 3}),
         Case(name, "1% in the tails", partial(in_the_tails, kind), {"Inductor": 1.5}),
-        Case(name, "inverse", partial(inverse, kind)),
+        Case(name, "inverse", partial(inverse, kind), {"Inductor": 2.5}),
         Case(name, "[1, 32]", partial(forward, kind, 1, 32), {"eager": 4}),
-        Case(name, "exported to ONNX", partial(exported, kind)),
+        *(
+            Case(
+                name,
+                f"in ONNX, {list(shape)}" + ", clipped" * clip,
+                partial(exported, kind, *shape, clip),
+                {"ONNX Runtime": 0.9 if clip else 0.7},
+            )
+            for shape in ((1000, 8), (4096, 256))
+            for clip in (False, True)
+        ),
     ]
 
 
