@@ -1,13 +1,14 @@
 """A forecaster's steps on log-normal windows. A target below 1 allows us to take longer."""
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import torch
 from sklearn.preprocessing import PowerTransformer
 from torch import Tensor
 
-from torch_ops import fit_windows
+from torch_ops import Scaler, fit_windows
 from torch_ops.nn import BoxCox
 
 from ..harness import Call, Case, Contest
@@ -26,17 +27,25 @@ def one_window() -> Contest:
 
 
 def there_and_back(*shape: int) -> Contest:
-    x = torch.randn(shape).exp()
+    batches = [torch.randn(shape).exp() for _ in range(9)]
+    our_batches, their_batches = itertools.cycle(batches), itertools.cycle(batches)
 
     def ours() -> Tensor:
+        x = next(our_batches)
         scaler = fit_windows(x, 1)
         return scaler.inverse(scaler.transform(x))
 
     def standardizing() -> Tensor:
+        x = next(their_batches)
         mean, std = x.mean(1, keepdim=True), x.std(1, keepdim=True)
         return (x - mean) / std * std + mean
 
     return Contest(ours, {"standardizing": standardizing})
+
+
+def new_scalers(x: Tensor) -> Iterator[Scaler]:
+    """More scalers than the operator keeps tables for, so that each call meets a new one."""
+    return itertools.cycle([fit_windows(x * (1 + i / 1000), 1) for i in range(9)])
 
 
 def fit_step(x: Tensor) -> Call:
@@ -44,16 +53,16 @@ def fit_step(x: Tensor) -> Call:
 
 
 def transform_step(x: Tensor) -> Call:
-    return partial(fit_windows(x, 1).transform, x)
+    scalers = new_scalers(x)
+    return lambda: next(scalers).transform(x)
 
 
 def inverse_step(x: Tensor) -> Call:
-    scaler = fit_windows(x, 1)
-    return partial(scaler.inverse, scaler.transform(x))
+    scalers, y = new_scalers(x), fit_windows(x, 1).transform(x)
+    return lambda: next(scalers).inverse(y)
 
 
 def beside_rows(step: Callable[[Tensor], Call], *shape: int) -> Contest:
-    """No call keeps anything for the next, so each costs what it does with a new scaler."""
     x = torch.randn(shape).exp()
     return Contest(step(x), {}, baselines={"as rows": step(x.mT.reshape(-1, shape[1]))})
 

@@ -136,7 +136,7 @@ double ColumnFit::tolerance() const {
   if (has_pilot_) {
     return 5e-6;
   }
-  return options_.is_double ? 1e-10 : 1e-7;
+  return options_.is_double ? 1e-9 : 1e-7;
 }
 
 // Returns the outputs' variance as a share of the Bhatia-Davis bound, (mean - least) (greatest -

@@ -4,7 +4,6 @@
 #include <ATen/EmptyTensor.h>
 #include <torch/csrc/stable/ops.h>
 
-#include <atomic>
 #include <span>
 
 #include "column.h"
@@ -156,35 +155,35 @@ Tensor fit_results(const Tensor& fits) {
 // slot, which keeps the value with the least hash.
 void fit_sample(const Tensor& sample, const Tensor& rows) {
   constexpr int kSlotBits = 8;
-  constexpr int64_t kStrip = 16;  // The slots of this many columns stay in L1.
+  constexpr int64_t kStrip = 64;  // The slots of this many columns stay in the cache.
   const int64_t height = rows.size(0), width = rows.size(1);
   check_doubles("sample", sample, width, 1 << kSlotBits);
   TORCH_CHECK(sample.is_contiguous(), "fit: sample must be contiguous");
-  auto* slots = static_cast<std::atomic<double>*>(sample.data_ptr());
-  // Fibonacci hashing, shifted so that an empty slot has the greatest hash.
-  const auto hash = [](double x) {
-    return (std::bit_cast<uint64_t>(x) - std::bit_cast<uint64_t>(double(NAN))) *
-               0x9e3779b97f4a7c15 -
-           1;
+  // Fibonacci hashing of a double's bits, shifted so that an empty slot has the greatest hash.
+  const auto hash = [](uint64_t bits) {
+    return (bits - std::bit_cast<uint64_t>(double(NAN))) * 0x9e3779b97f4a7c15 - 1;
   };
-  const auto offer = [&](int64_t column, double x) {
-    std::atomic<double>& slot = slots[(column << kSlotBits) + (hash(x) >> (64 - kSlotBits))];
-    double held = slot.load(std::memory_order_relaxed);
-    while (hash(x) < hash(held) && !slot.compare_exchange_weak(held, x)) {
+  auto* slots = static_cast<uint64_t*>(sample.data_ptr());
+  const auto add_columns = [=](auto table, int64_t first, int64_t last) {
+    for (int64_t i = 0; i < height; ++i) {
+      const auto* value = &table[i][first];
+      for (int64_t column = first; column < last; ++column, value += table.stride(1)) {
+        const auto bits = std::bit_cast<uint64_t>(double(*value));
+        uint64_t& slot = slots[(column << kSlotBits) + (hash(bits) >> (64 - kSlotBits))];
+        if (hash(bits) < hash(slot)) [[unlikely]] {
+          slot = bits;
+        }
+      }
     }
   };
   AT_DISPATCH_FLOATING_TYPES(rows.scalar_type(), "fit", [&] {
     const auto table = rows.accessor<const scalar_t, 2>();
-    const int64_t strips = (width + kStrip - 1) / kStrip;
-    torch::stable::parallel_for(0, strips * height, 4096, [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) {
-        const int64_t first = i / height * kStrip, last = std::min(first + kStrip, width);
-        const auto row = table[i % height];
-        for (int64_t column = first; column < last; ++column) {
-          offer(column, row[column]);
-        }
-      }
-    });
+    torch::stable::parallel_for(0, width, 32768 / (height + 1) + 1,
+                                [&](int64_t begin, int64_t end) {
+                                  for (int64_t first = begin; first < end; first += kStrip) {
+                                    add_columns(table, first, std::min(first + kStrip, end));
+                                  }
+                                });
   });
 }
 

@@ -2,20 +2,16 @@
 // state into a table of constants, and a second evaluates the elements.
 #include <ATen/Dispatch.h>
 #include <ATen/EmptyTensor.h>
-#include <c10/core/CPUAllocator.h>
-#include <torch/csrc/stable/ops.h>
 
 #include <numeric>
 
 #include "autograd/fused_backward.h"
-#include "cpu/launch/memory.h"
+#include "constants.h"
 #include "ops/support/curve.h"
-#include "table.h"
 
 namespace myops {
 namespace layer_file {
 
-const KernelRef kTableKernel("layer_table");
 const KernelRef kLayerKernel("layer");
 const KernelRef kLayerBackwardKernel("layer_backward");
 
@@ -26,13 +22,6 @@ constexpr char kLayerArguments[] = "Tensor self, " MYOPS_FOR_EACH_ENTRY(MYOPS_AR
 #undef MYOPS_ARGUMENT
 enum { kInput, kLambda, kOffset, kTensorCount = 1 + kEntryCount };
 enum { kKind = kTensorCount, kStandardize, kDirection, kNan, kResultDtype, kLayerArity };
-
-// Fills the bytes from `period` to `total` with copies of those before.
-void repeat(char* data, int64_t period, int64_t total) {
-  for (; 0 < period && period < total; period *= 2) {
-    std::memcpy(data + period, data, std::min(period, total - period));
-  }
-}
 
 double greatest_of(ScalarType dtype) {
   return AT_DISPATCH_FLOATING_TYPES_AND2(at::kHalf, at::kBFloat16, dtype, "_scaler", [] {
@@ -108,46 +97,30 @@ class LayerCall {
     return {kernel, compute_, /*grain=*/16384, &parameters_};
   }
 
-  void allocate_table() {
-    const int64_t count = c10::multiply_integers(state_shape_);
-    TORCH_CHECK(count <= INT32_MAX, "_scaler: the state has too many elements");
-    features_ = at::detail::empty_cpu(state_shape_, at::kInt);
-    std::iota(features_.data_ptr<int32_t>(), features_.data_ptr<int32_t>() + count, 0);
-    // With an odd number of cache lines in each, the rows do not compete for the same sets of L1.
-    constexpr int64_t kLine = 64;
-    const int64_t lines = (count + kLayerRun) * c10::elementSize(compute_) / kLine + 1;
-    const int64_t pitch = (lines | 1) * kLine;
-    memory_ = c10::GetCPUAllocator()->allocate(row::count_for(parameters_.kind) * pitch);
-    parameters_.table = {static_cast<char*>(memory_.get()), pitch, count};
+  // Numbers the table's columns. Where the features lie in the middle of short samples, as in
+  // [batch, channels, time], a column for each position in a sample spares the kernel from copying.
+  void number_features() {
+    const Tensor& self = tensor(kInput);
+    constexpr int64_t kMostPositions = 1024, kLeastSamples = 128;
+    const bool is_one_list = state_shape_.size() == 1 && state_shape_[0] > 1;
+    const int64_t positions = is_one_list ? self.stride(-1) * self.size(-1) : 0;
+    if (is_one_list && self.stride(-1) > 1 && self.is_non_overlapping_and_dense() &&
+        positions <= kMostPositions && self.numel() >= kLeastSamples * positions) {
+      at::DimVector sample(self.sizes());
+      for (int64_t dim = 0; dim < self.dim(); ++dim) {
+        sample[dim] = self.stride(dim) < positions ? sample[dim] : 1;
+      }
+      features_ = at::detail::empty_strided_cpu(sample, self.strides(), at::kInt);
+    } else {
+      features_ = at::detail::empty_cpu(state_shape_, at::kInt);
+    }
+    TORCH_CHECK(features_.numel() <= INT32_MAX, "_scaler: the state has too many elements");
+    std::iota(features_.data_ptr<int32_t>(), features_.data_ptr<int32_t>() + features_.numel(), 0);
   }
 
   void fill_table() {
-    allocate_table();
-    std::array<Tensor, kEntryCount> converted;
-    std::array<const void*, kEntryCount> state;
-    for (int i = 0; i < kEntryCount; ++i) {
-      const Tensor& entry = tensor(kLambda + i);
-      check_storage(entry);
-      if (entry.scalar_type() != compute_ || entry.sizes() != at::IntArrayRef(state_shape_) ||
-          !entry.is_contiguous()) {
-        converted[i] = Tensor(at::detail::empty_cpu(state_shape_, compute_)).copy_(entry);
-      }
-      state[i] = (converted[i].defined() ? converted[i] : entry).const_data_ptr();
-    }
-
-    const auto [data, pitch, count] = parameters_.table;
-    const int64_t groups = (count + kFeatureGroup - 1) / kFeatureGroup, features = count;
-    torch::stable::parallel_for(0, groups, /*grain_size=*/64, [&](int64_t begin, int64_t end) {
-      const TableParameters part = {parameters_, state, begin * kFeatureGroup,
-                                    std::min(end * kFeatureGroup, features)};
-      kTableKernel.get()({.operands = {}, .parameters = &part});
-    });
-    // No run is longer than the input.
-    const int64_t columns = std::min(count + kLayerRun, tensor(kInput).numel());
-    const int64_t itemsize = c10::elementSize(compute_);
-    for (int row = 0; row < row::count_for(parameters_.kind); ++row) {
-      repeat(data + row * pitch, count * itemsize, columns * itemsize);
-    }
+    number_features();
+    memory_ = find_table(arguments_.slice(kLambda, kEntryCount), features_, parameters_);
   }
 
   at::ArrayRef<c10::IValue> arguments_;
@@ -156,7 +129,7 @@ class LayerCall {
   LayerParameters parameters_ = {};
   // Each feature's column in the table. Broadcasting this tensor tells each element where to look.
   Tensor features_;
-  c10::DataPtr memory_;
+  std::shared_ptr<c10::DataPtr> memory_;
 };
 
 void layer_cpu(const c10::OperatorHandle& op, c10::Stack* stack) {

@@ -37,6 +37,16 @@ def test_the_mean_is_the_integral(kind, scale, clip):
         assert (error.abs() <= 0.003 * size + 1e-9).all(), error / size
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_mean_of_a_very_wide_prediction(sign):
+    layer = YeoJohnson(1, nonnegative=False).fit(sign * tensor([1.0, 2, 3, 5, 9, 30, 200]))
+    z = torch.linspace(-16, 16, 100_001, dtype=torch.float64)
+    expected = (layer.inverse(sign + 7 * z) * Normal(0, 1).log_prob(z).softmax(0)).sum()
+    assert layer.inverse_mean(tensor([sign * 1.0]), 7).item() == pytest.approx(
+        expected.item(), 0.01
+    )
+
+
 def test_the_mean_of_a_log_normal():
     data = torch.randn(99, 1).exp()
     layer, scale = BoxCox(1, tails=False).fit(data, bounds=(0, 0)), tensor([0, 0.1, 1, 5])

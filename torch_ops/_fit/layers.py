@@ -36,7 +36,7 @@ def _warn_if_values_merge(table: Table, results: Results) -> None:
     No lambda can prevent that beside an outlier that is millions of standard deviations away.
     """
     # NumPy sorts short rows ten times as fast as torch. It puts the NaNs last.
-    values = torch.from_numpy(np.sort(table.distinct_values().numpy())[:, : table.extent.rows].T)
+    values = torch.from_numpy(np.sort(table.distinct_values().numpy()).T).contiguous()
     dtype = results.scaler.offset.dtype
     merges = _merges(results.scaler, values.to(dtype))
     if dtype == torch.float32 and {torch.float64, torch.int64} & set(table.extent.dtypes):

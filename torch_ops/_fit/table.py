@@ -51,10 +51,14 @@ class Table:
     def distinct_values(self) -> Tensor:
         """Make one pass, and return a sample of each column's distinct values as a row.
 
-        The sample does not depend on the order of the data. NaNs fill the unused places.
+        The sample does not depend on the order of the data. NaNs fill the unused places, and a
+        short table is its own sample.
         """
 
         def sample_of(parts: Iterable[Tensor]) -> Tensor:
+            if self.extent.rows <= _SAMPLED_VALUES:
+                copies = [rows.to(torch.float64, copy=True) for rows in parts]
+                return torch.cat([self.extent.sample[:0], *copies]).T
             shape = self.width, _SAMPLED_VALUES
             sample = torch.full(shape, math.nan, dtype=torch.float64, device="cpu")
             for rows in parts:

@@ -14,9 +14,10 @@ from .bijections import unless_missing
 from .operator import forward, inverse
 from .state import State
 
-# The line is cut at these standard scores. They reach far up, because an exponential inverse moves
+# The line is cut at these standard scores. They reach far out, because an exponential inverse moves
 # the integrand's peak outwards. One that moved it further than this would overflow float32.
-_CUTS = (-9.0, -3.0, 0.0, 3.0, 7.0, 16.0)
+_CUTS = (-16.0, -7.0, -3.0, 0.0, 3.0, 7.0, 16.0)
+_INTERVALS = len(_CUTS) + 2  # There are also three kinks.
 
 # Each interval gets a tanh-sinh rule on [0, 1]. Its points crowd at the ends, where the inverse can
 # be steep within a millionth of a standard deviation.
@@ -48,12 +49,15 @@ def _leading(values: tuple[float, ...] | list[float], like: Tensor) -> Tensor:
 def _sums(
     state: State, loc: Tensor, scale: Tensor, start: Tensor, end: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """One interval's integrals of the inverse and of 1, each times the normal density."""
-    length = end - start
-    z = start.addcmul(length, _leading(_NODES, loc))
-    weights = _leading([math.log(w) for w in _WEIGHTS], loc).addcmul(z, z, value=-0.5).exp()
+    """One interval's sums of the weighted inverse and of the weights, up to a common factor."""
+    z = start.addcmul(end - start, _leading(_NODES, loc))
+    weights = (
+        _leading([math.log(w / sum(_WEIGHTS)) for w in _WEIGHTS], loc)
+        .addcmul(z, z, value=-0.5)
+        .exp_()
+    )
     raw = inverse(state, loc.addcmul(scale, z))
-    return (raw * weights).sum(0) * length, weights.sum(0) * length
+    return (raw * weights).sum(0), weights.sum(0)
 
 
 def _sums_without_saving(state: State, *tensors: Tensor) -> tuple[Tensor, Tensor]:
@@ -79,9 +83,12 @@ def mean_of_inverse(state: State, loc: Tensor, scale: Tensor | float) -> Tensor:
     # The inverse is continuous, so the integral does not depend on where it is cut.
     edges = _edges(state._map(Tensor.detach), loc.detach(), std.detach())
     total = weight = torch.zeros_like(loc)
-    for i in range(len(_CUTS) + 2):
-        sums = _sums_without_saving(state, loc, std, edges[i], edges[i + 1])
-        total, weight = total + sums[0], weight + sums[1]
+    for i in range(_INTERVALS):
+        # In the two outer intervals, float32 could hold neither the inverse nor the density.
+        own = wide if i in (0, _INTERVALS - 1) else dtype
+        start, end = edges[i], edges[i + 1]
+        sums = _sums_without_saving(state, *(t.to(own) for t in (loc, std, start, end)))
+        total, weight = total + sums[0] * (end - start), weight + sums[1] * (end - start)
     mean, greatest = total / weight, torch.finfo(dtype).max
     mean = mean.where(mean.isinf(), mean.clamp(-greatest, greatest))
     return unless_missing(mean, missing).to(dtype)

@@ -18,8 +18,9 @@ from .._fit.request import Limit, Request, Tails
 from .._fit.table import Group
 from .._fit.untraced import untraced
 from .._layer.kind import Kind
+from .._layer.operator import SCALER
 from .._layer.scaler import Scaler
-from .._layer.state import ENTRIES, State
+from .._layer.state import ENTRIES, Direction, State
 from .._layer.transform import StateTransform
 from .._registry import symbolic
 from ._checks import check_input_once, check_state_once, is_unfitted
@@ -34,6 +35,7 @@ Input: TypeAlias = "Tensor | NDArray[np.generic] | IntoDataFrame | IntoSeries"
 
 _Self = TypeVar("_Self", bound="PowerLayer")
 _MOST_LAMBDAS_SHOWN = 8
+_FORWARD = int(Direction.FORWARD)
 
 
 class PowerLayer(StatefulLayer):
@@ -163,7 +165,7 @@ class PowerLayer(StatefulLayer):
         """
         dtype = self.output_dtype
         if index is None and self._is_plain_call(x):
-            return self._own_scaler().transform(x, nan=self.nan, dtype=dtype)
+            return SCALER(x, *self._arguments(), _FORWARD, self.nan, dtype)
         if not isinstance(x, Tensor) and not symbolic.has_proxy(x):
             x, dtype = self._as_tensor(x, index), dtype or self.offset.dtype
         if isinstance(x, Tensor) and (is_dynamo_compiling() or x.dtype not in self._checked_dtypes):
@@ -347,7 +349,7 @@ class PowerLayer(StatefulLayer):
 
     def _scaler_to_call(self) -> Scaler:
         check_state_once(self)
-        scaler = self._scaler() if is_dynamo_compiling() else self._own_scaler()
+        scaler = self._scaler() if is_dynamo_compiling() else Scaler(*self._arguments())
         if not self.tails:
             scaler = scaler._replace(has_tails=torch.zeros_like(scaler.has_tails))
         if self._holds_clipped_state and is_exporting() and torch.onnx.is_in_onnx_export():

@@ -118,13 +118,13 @@ class StatefulLayer(torch.nn.Module):
     def _scaler(self) -> Scaler:
         return Scaler._of([getattr(self, name) for name in ENTRIES], self._KIND, self.standardize)
 
-    def _own_scaler(self) -> Scaler:
-        """`_scaler` without `Module.__getattr__`, which is slower than one row's arithmetic."""
+    def _arguments(self) -> tuple[Any, ...]:
+        """The fields of `_scaler()`. `Module.__getattr__` is slower than one row's arithmetic."""
         try:
             tensors = self._parameters["lambda1"], *_get_buffers(self._buffers)
         except KeyError:  # A parametrization has taken one.
-            return self._scaler()
-        return Scaler._of(tensors, self._KIND, self.standardize)  # type: ignore[arg-type]
+            tensors = tuple(self._scaler()._tensors())
+        return *tensors, int(self._KIND), self.standardize
 
     @torch.no_grad()
     def _set_state(self, scaler: Scaler) -> None:

@@ -42,7 +42,7 @@ struct Slopes {
 // The middle of a curve has two formulas. The exact one is that of the box_cox operator, and holds
 // for any input. The quick one, from quick_box_cox.h, costs a third as much, and holds from
 // row::kQuickLow to row::kQuickHigh. Each comes in two halves, a logarithm and the rest, which the
-// kernel runs in separate passes. Beyond a knot, the middle is evaluated at that knot.
+// kernel runs in separate passes. In a tail, the middle is evaluated again at the knot.
 //
 // Range: any input.
 // Error: the tests hold a float32 output y to 1e-6 max(|y|, 1) within the fitted range of ordinary
@@ -59,10 +59,12 @@ class LayerCurve {
   MYOPS_INLINE V offset() const { return table_[row::kOffset]; }
 
   // The first half of the exact formula.
-  MYOPS_INLINE FastLog<V> exact_log(V d) const { return FastLog<V>::at(point_at(d)); }
+  MYOPS_INLINE FastLog<V> exact_log(V d) const {
+    return FastLog<V>::at(point_at(between_knots(d)));
+  }
 
   MYOPS_INLINE V output(V d, FastLog<V> log) const {
-    V y = exact_middle(d, log);
+    V y = exact_middle(between_knots(d), log);
     if (any(is_in_tail(d))) [[unlikely]] {
       return LayerCurve(*this).with_tails(d, y);
     }
@@ -70,7 +72,7 @@ class LayerCurve {
   }
 
   MYOPS_INLINE Slopes<V> slopes(V d, FastLog<V> log) const {
-    Slopes<V> middle = exact_middle_slopes(d, log);
+    Slopes<V> middle = exact_middle_slopes(between_knots(d), log);
     if (any(is_in_tail(d))) [[unlikely]] {
       return LayerCurve(*this).slopes_with_tails(d, middle);
     }
@@ -81,28 +83,17 @@ class LayerCurve {
   MYOPS_INLINE QuickLog<V> quick_log(V d) const { return QuickLog<V>::of(quick_base(d)); }
 
   MYOPS_INLINE V output(V d, QuickLog<V> log) const {
-    Mask far = is_far(d);
-    V power_less_1 = QuickPower<V>(point(far, 0), log).power.minus(1);
-    V y = saturated(
-        fma(piece(far, row::piece::kGainOverPower), power_less_1, piece(far, row::piece::kLevel)));
     if (any(is_unusual(d))) [[unlikely]] {
-      return LayerCurve(*this).with_unusual(d, y);
+      return LayerCurve(*this).unusual_output(d);
     }
-    return y;
+    return quick_middle(d, log);
   }
 
   MYOPS_INLINE Slopes<V> slopes(V d, QuickLog<V> log) const {
-    Mask far = is_far(d);
-    QuickPower<V> quick(point(far, 0), log);
-    V inverse_of_power = 1 / piece(far, row::piece::kPower);
-    V f = quick.power.minus(1) * inverse_of_power;
-    V by_input = piece(far, row::piece::kGain) * (quick.power.minus(0) / quick_base(d).hi) *
-                 piece(far, row::piece::kSlope);
-    Slopes<V> middle = middle_slopes(far, f, by_input, quick.by_lambda(f, inverse_of_power));
     if (any(is_unusual(d))) [[unlikely]] {
-      return LayerCurve(*this).slopes_with_unusual(d, middle);
+      return LayerCurve(*this).unusual_slopes(d);
     }
-    return middle;
+    return quick_middle_slopes(d, log);
   }
 
   struct Root {
@@ -154,13 +145,9 @@ class LayerCurve {
   // The sign of the x that the far piece serves.
   MYOPS_INLINE V far_side() const { return far_piece(row::piece::kScale); }
 
-  // These two leave a NaN as it is.
+  // Clamps d to the knots. A NaN stays NaN.
   MYOPS_INLINE V between_knots(V d) const {
     return min(above(row::tail::kKnot), max(below(row::tail::kKnot), d));
-  }
-
-  MYOPS_INLINE V saturated(V y) const {
-    return min(table_[row::kSaturation], max(-table_[row::kSaturation], y));
   }
 
   MYOPS_INLINE Mask is_in_tail(V d) const {
@@ -173,13 +160,12 @@ class LayerCurve {
   }
 
   MYOPS_INLINE Mask is_far(V d) const {
-    return kHasTwoPieces ? (between_knots(d) + offset()) * far_side() > 0 : Mask(0);
+    return kHasTwoPieces ? (d + offset()) * far_side() > 0 : Mask(0);
   }
 
   // What the lane's piece takes in place of d.
   MYOPS_INLINE V input_of_piece(V d) const {
-    V inside = between_knots(d);
-    return kHasTwoPieces ? where(is_far(d), inside + offset(), inside) : inside;
+    return kHasTwoPieces ? where(is_far(d), d + offset(), d) : d;
   }
 
   MYOPS_INLINE V scaled(V d) const {
@@ -202,49 +188,68 @@ class LayerCurve {
     return {t, fma(input_of_piece(d), slope, shift - t)};
   }
 
+  // These four evaluate the middle. The quick formula holds only where that does not saturate.
+  MYOPS_INLINE V quick_middle(V d, QuickLog<V> log) const {
+    Mask far = is_far(d);
+    V power_less_1 = QuickPower<V>(point(far, 0), log).power.minus(1);
+    return fma(piece(far, row::piece::kGainOverPower), power_less_1,
+               piece(far, row::piece::kLevel));
+  }
+
+  MYOPS_INLINE Slopes<V> quick_middle_slopes(V d, QuickLog<V> log) const {
+    Mask far = is_far(d);
+    QuickPower<V> quick(point(far, 0), log);
+    V inverse_of_power = 1 / piece(far, row::piece::kPower);
+    V f = quick.power.minus(1) * inverse_of_power;
+    V by_t = quick.power.minus(0) / quick_base(d).hi;
+    return {piece(far, row::piece::kGain) * by_t * piece(far, row::piece::kSlope),
+            by_lambda(far, f, quick.by_lambda(f, inverse_of_power))};
+  }
+
   MYOPS_INLINE V exact_middle(V d, FastLog<V> log) const {
     auto [f] = evaluate<BoxCox>(d, [this](V d) MYOPS_INLINE_LAMBDA { return point_at(d); }, log);
-    Mask far = is_far(d);
-    return saturated(fma(piece(far, row::piece::kGain), f, piece(far, row::piece::kLevel)));
+    V saturation = table_[row::kSaturation];
+    return min(saturation, max(-saturation, standardized(is_far(d), f)));
   }
 
   MYOPS_INLINE Slopes<V> exact_middle_slopes(V d, FastLog<V> log) const {
     auto [f, by_t, by_power] = evaluate<BoxCoxAndPartials>(
         d, [this](V d) MYOPS_INLINE_LAMBDA { return point_at(d); }, log);
-    Mask far = is_far(d);
+    Mask far = is_far(d), is_saturated = abs(standardized(far, f)) > table_[row::kSaturation];
+    Mask is_flat = kHasTwoPieces ? is_saturated : is_saturated | (scaled(d) < table_[row::kFloor]);
     V by_input = piece(far, row::piece::kGain) * by_t / piece(far, row::piece::kScale);
-    if constexpr (!kHasTwoPieces) {
-      by_input = where(scaled(d) < table_[row::kFloor], V(0), by_input);
-    }
-    return middle_slopes(far, f, by_input, by_power);
+    return {where(is_flat, V(0), by_input), where(is_saturated, V(0), by_lambda(far, f, by_power))};
   }
 
-  // The slopes of level + gain * f, where `by_power` is the derivative of f by the piece's power.
-  // That power rises with lambda exactly where the gain is positive.
-  MYOPS_INLINE Slopes<V> middle_slopes(Mask far, V f, V by_input, V by_power) const {
-    V gain = piece(far, row::piece::kGain);
-    V by_lambda = abs(gain) * by_power;
+  MYOPS_INLINE V standardized(Mask far, V f) const {
+    return fma(piece(far, row::piece::kGain), f, piece(far, row::piece::kLevel));
+  }
+
+  // The damped derivative of level + gain * f by lambda, from that of f by the piece's power. That
+  // power rises with lambda exactly where the gain is positive.
+  MYOPS_INLINE V by_lambda(Mask far, V f, V by_power) const {
+    V gain = abs(piece(far, row::piece::kGain)), result = gain * by_power;
     if constexpr (kHasTwoPieces) {
-      V of_constants = fma(abs(gain) * f, table_[row::kFarGainRate], table_[row::kFarLevelRate]);
-      by_lambda = where(far, by_lambda + of_constants, by_lambda);
+      V of_constants = fma(gain * f, table_[row::kFarGainRate], table_[row::kFarLevelRate]);
+      result = where(far, result + of_constants, result);
     }
-    Mask is_saturated =
-        abs(fma(gain, f, piece(far, row::piece::kLevel))) > table_[row::kSaturation];
-    return {where(is_saturated, V(0), by_input),
-            where(is_saturated, V(0), by_lambda * table_[row::kDamping])};
+    return result * table_[row::kDamping];
   }
 
-  // These two replace the quick formula's results where it fails.
-  [[gnu::noinline]] V with_unusual(V d, V y) const {
-    if (Mask needs_exact = is_unusual(between_knots(d)); any(needs_exact)) {
-      y = where(needs_exact, exact_middle(d, exact_log(d)), y);
+  // These two serve a vector in which some lane is unusual.
+  [[gnu::noinline]] V unusual_output(V d) const {
+    V inside = between_knots(d), y = quick_middle(inside, quick_log(inside));
+    if (Mask needs_exact = is_unusual(inside); any(needs_exact)) {
+      y = where(needs_exact, exact_middle(inside, exact_log(inside)), y);
     }
     return with_tails(d, y);
   }
 
-  [[gnu::noinline]] Slopes<V> slopes_with_unusual(V d, Slopes<V> slopes) const {
-    if (Mask needs_exact = is_unusual(between_knots(d)); any(needs_exact)) {
-      Slopes<V> exact = exact_middle_slopes(d, exact_log(d));
+  [[gnu::noinline]] Slopes<V> unusual_slopes(V d) const {
+    V inside = between_knots(d);
+    Slopes<V> slopes = quick_middle_slopes(inside, quick_log(inside));
+    if (Mask needs_exact = is_unusual(inside); any(needs_exact)) {
+      Slopes<V> exact = exact_middle_slopes(inside, exact_log(inside));
       slopes = {where(needs_exact, exact.by_input, slopes.by_input),
                 where(needs_exact, exact.by_lambda, slopes.by_lambda)};
     }

@@ -78,15 +78,20 @@ class RunColumns {
     const int64_t rows = rows_, pitch = table_.pitch;
     for (int64_t i = 0; i < count; i += Register::kSize) {
       Mask lanes = Mask::by_lane([&](int lane) { return features[i + lane]; });
-      uint32_t first = least_from(0, features + i);
-      for (; first != kPadding; first = least_from(first + Register::kTableSize, features + i)) {
+      const uint32_t least = least_from(0, features + i);
+      for (uint32_t first = least; first != kPadding;
+           first = least_from(first + Register::kTableSize, features + i)) {
         const char* source = table_.data + first * sizeof(T);
         Mask index = lanes - first, is_done = index < 0;
+        const bool keeps_some = first != least;
         for (int row = 0; row < rows; ++row) {
           char* target = reinterpret_cast<char*>(copies_[row]);
           const auto& adjacent = *reinterpret_cast<const Adjacent*>(source + row * pitch);
           Register constants = Register::lookup(adjacent, index.bits());
-          where(is_done, Register::load_cached(target, i), constants).store_cached(target, i);
+          if (keeps_some) {
+            constants = where(is_done, Register::load_cached(target, i), constants);
+          }
+          constants.store_cached(target, i);
         }
       }
     }

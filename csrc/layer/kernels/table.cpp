@@ -3,6 +3,7 @@
 #include "layer/table.h"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 
 #include "cpu/loops/vectors.h"
@@ -110,20 +111,25 @@ class Columns {
     write(row::kSaturation, saturation);
     write(row::kLeastInverse, where(has_tails, where(s.nonnegative > 0, 0, -greatest), -kInf));
     write(row::kDamping, s.damping);
-    write(row::kQuickLow, max(where(has_tails, s.low_knot, -greatest), quick.low));
+    Interval levels = {middle_at(s.low_knot), middle_at(s.high_knot)};
+    auto saturates = (levels.low < -saturation) | (levels.high > saturation);
+    write(row::kQuickLow,
+          where(saturates, kInf, max(where(has_tails, s.low_knot, -greatest), quick.low)));
     write(row::kQuickHigh, min(where(has_tails, s.high_knot, greatest), quick.high));
-    write_tail(row::kBelow, -1, s.low_knot, s.high, saturation);
-    write_tail(row::kAbove, 1, s.high_knot, s.low, saturation);
+    write_tail(row::kBelow, -1, s.low_knot, max(-saturation, levels.low), s.high);
+    write_tail(row::kAbove, 1, s.high_knot, min(saturation, levels.high), s.low);
   }
 
  private:
   // The lanes beyond the last feature are NaN, which no formula takes to its slow path.
   static State<V> load(const TableParameters& given, int64_t first) {
     std::array<std::array<double, V::kSize>, kEntryCount> entries;
-    const int64_t count = std::min<int64_t>(V::kSize, given.end - first);
+    const int64_t count = given.end - first;
     for (int i = 0; i < kEntryCount; ++i) {
-      entries[i].fill(std::numeric_limits<double>::quiet_NaN());
-      std::copy_n(static_cast<const T*>(given.state[i]) + first, count, entries[i].begin());
+      const T* values = static_cast<const T*>(given.state[i]) + first;
+      for (int lane = 0; lane < V::kSize; ++lane) {
+        entries[i][lane] = lane < count ? values[lane] : NAN;
+      }
     }
     return std::bit_cast<State<V>>(entries);
   }
@@ -141,21 +147,23 @@ class Columns {
   }
 
   V middle_at(V d) const {
-    V y = near_.output(d, state_.floor);
     if (layer_.kind == Kind::BoxCox) {
-      return y;
+      return near_.output(d, state_.floor);
     }
     V x = d + state_.offset;
-    return where(x * far_.scale > 0, far_.output(x, state_.floor), y);
+    auto is_far = x * far_.scale > 0;
+    const auto pick = [&](V Piece::* constant) {
+      return where(is_far, far_.*constant, near_.*constant);
+    };
+    Piece piece = {pick(&Piece::scale), pick(&Piece::shift), pick(&Piece::power),
+                   /*power_lo=*/0,      pick(&Piece::gain),  pick(&Piece::level)};
+    return piece.output(where(is_far, x, d), state_.floor);
   }
 
-  // A feature without tails gets knots at infinity, which no element passes. Only the inverse needs
-  // the levels, since the forward direction evaluates the middle at the knot.
-  void write_tail(int first, double side, V knot, V far_end, V saturation) const {
+  // A feature without tails gets knots at infinity, which no element passes.
+  void write_tail(int first, double side, V knot, V level, V far_end) const {
     auto has_tails = state_.has_tails > 0;
     V width = max(state_.high / 4 - state_.low / 4, side * (knot / 4 - far_end / 4));
-    V level = layer_.direction == Direction::Inverse ? middle_at(knot) : V(0);
-    level = min(saturation, max(-saturation, level));
     write(first + row::tail::kKnot, where(has_tails, knot, side * kInf));
     write(first + row::tail::kLevel, where(has_tails, level, side * kInf));
     write(first + row::tail::kWidth, where(has_tails, width, 1));
