@@ -39,11 +39,13 @@ class Plain(torch.nn.Module):
 def fitted(
     kind: type, rows: int, width: int, clip: bool = False
 ) -> tuple[BoxCox | YeoJohnson, Tensor]:
-    """A layer, and rows that its fit has not seen."""
+    """A layer, and rows that its fit has not seen. The plain formula holds between the knots."""
     shape = 2, max(rows, 4096), width
     seen, unseen = torch.rand(shape).mul(3).exp() + torch.randn(shape).exp()
     shift = 0 if kind is BoxCox else 6
-    return kind(width, clip=clip).fit(seen - shift), unseen[:rows] - shift
+    layer = kind(width, clip=clip).fit(seen - shift)
+    knots = layer.offset + layer.low_knot, layer.offset + layer.high_knot
+    return layer, (unseen[:rows] - shift).clamp(*knots)
 
 
 def forward(kind: type, rows: int, width: int) -> Contest:
@@ -85,8 +87,6 @@ def exported(kind: type, rows: int, width: int, clip: bool) -> Contest:
         return peers.in_onnx_runtime(module, x)["ONNX Runtime"]
 
     layer, x = fitted(kind, rows, width, clip)
-    if clip:  # The plain formula would differ beyond the data.
-        x = x.clamp(layer.offset + layer.low, layer.offset + layer.high)
     peer = {"ONNX Runtime": in_onnx_runtime(Plain(layer))}
     return Contest(in_onnx_runtime(layer), peer, tolerance=1e-3)
 

@@ -7,6 +7,7 @@ import re
 import pytest
 import torch
 from accuracy_inputs import INPUTS, box_cox_inputs, inv_box_cox_inputs, unclamped
+from columns import awkward_table
 from models import EveryOperator, rows
 from specs import assert_agrees, call, for_each_operator, myops
 from torch._inductor.utils import run_and_get_code
@@ -189,7 +190,7 @@ def test_what_inductor_compiles_on_another_device(monkeypatch, compiler):
     monkeypatch.setattr(records, "has_kernel", lambda device: False)
     # As Triton does, this contracts multiply-adds.
     settings = {"force_disable_caches": True, "cpp.enable_floating_point_contract_flag": "fast"}
-    layer = torch_ops.nn.BoxCox(5).fit(rows(200))
+    layer = torch_ops.nn.YeoJohnson(5).fit(rows(200))
     cases = {
         name: [torch.cat(column) for column in zip(*make(torch.float32, 200).values(), strict=True)]
         for name, make in INPUTS.items()
@@ -210,6 +211,49 @@ def test_what_inductor_compiles_on_another_device(monkeypatch, compiler):
     expected = outcome(function)
     assert_close(hard, expected[0], rtol=1e-5, atol=torch.finfo().tiny, equal_nan=True)
     assert_close(trained, expected[1], rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("kind", [torch_ops.nn.BoxCox, torch_ops.nn.YeoJohnson])
+def test_a_compiled_training_step_keeps_within_metals_31_buffers(kind, monkeypatch, compiler):
+    monkeypatch.setattr(records, "has_kernel", lambda device: False)
+    x = rows(64).requires_grad_()
+    layer = torch.compile(kind(5).fit(x), fullgraph=True)
+    with torch._inductor.config.patch(force_disable_caches=True):
+        _, code = run_and_get_code(lambda: layer(x).sum().backward())
+    signatures = re.findall(r"void\s+kernel\((.*?)\)", "".join(code), re.DOTALL)
+    assert 0 < max(signature.count("*") for signature in signatures) <= 31
+
+
+@pytest.mark.parametrize("kind", [torch_ops.nn.BoxCox, torch_ops.nn.YeoJohnson])
+@pytest.mark.parametrize(("clip", "training"), [(False, 0), (True, 0), (False, 0.5), (False, -40)])
+def test_a_layer_on_awkward_columns_and_infinities(kind, clip, training):
+    data = awkward_table(300)
+    layer = kind(data.shape[1], clip=clip, nan=0).fit(data)
+    layer.lambda1.data += training
+    special = torch.tensor([[math.inf], [-math.inf], [math.nan], [0]]).expand(-1, data.shape[1])
+    x = torch.cat([data[:40], -3 * data[:9], 50 * data[:9], special]).requires_grad_()
+
+    def outcome():
+        y = layer(x)
+        by_x, by_lambda = torch.autograd.grad(y.sum(), [x, layer.lambda1])
+        return y, by_x * (layer.high - layer.low), by_lambda
+
+    expected = outcome()
+    with AsIfOnAnotherDevice():
+        results = outcome()
+    assert_close(results[0], expected[0], rtol=1e-5, atol=1e-5)
+    assert_close(results[1:], expected[1:], rtol=1e-3, atol=1e-4)
+
+
+def test_a_layer_shifts_integers_exactly_where_there_is_no_float64(monkeypatch):
+    x = 1_700_000_000 + torch.randint(1000, (99, 1))
+    layer = torch_ops.nn.YeoJohnson(1).fit(x)
+    expected = layer(x)
+    monkeypatch.setattr(torch.Tensor, "is_mps", True)
+    with AsIfOnAnotherDevice() as mode:
+        assert_close(layer(x), expected, rtol=1e-5, atol=1e-5)
+    assert not [op for op, _, gave in mode.calls for t in gave if t.dtype == torch.float64]
 
 
 def test_mixed_devices():

@@ -42,32 +42,55 @@ def test_export_keeps_the_operators_whole(model, program, tmp_path):
     assert_runs_elsewhere("torch.export.load('model.pt2').module()", model, tmp_path)
 
 
-def test_aotinductor(model, program, tmp_path):
-    torch._inductor.aoti_compile_and_package(program, package_path=str(tmp_path / "model.pt2"))
-    assert_runs_elsewhere("torch._inductor.aoti_load_package('model.pt2')", model, tmp_path)
-
-    source, executable = ROOT / "examples" / "run_model.cpp", tmp_path / "run_model"
+@pytest.fixture(scope="module")
+def run_in_cxx(tmp_path_factory):
+    """A function that runs a package on two rows of threes, in a program without Python."""
+    source, executable = ROOT / "examples" / "run_model.cpp", tmp_path_factory.mktemp("cxx") / "run"
     (libraries,) = library_paths()
     command = ["c++", "-std=c++20", source, "-o", executable, f"-L{libraries}"]
     command += [f"-isystem{path}" for path in include_paths()]
-    run(
-        [
-            *command,
-            f"-Wl,-rpath,{libraries}",
-            "-Wl,--no-as-needed",
-            "-ltorch",
-            "-ltorch_cpu",
-            "-lc10",
-        ]
-    )
+    command += [f"-Wl,-rpath,{libraries}", "-Wl,--no-as-needed", "-ltorch", "-ltorch_cpu", "-lc10"]
+    run(command)
     operators = Path(torch_ops.__file__).parent / "_lib" / "libmyops.so"
-    assert "python" not in run(["ldd", executable, operators]).replace(libraries, "").replace(
-        str(operators), ""
-    )
-    printed = run([executable, operators, tmp_path / "model.pt2", "5"])
-    *outputs, by_number = (float(word) for word in printed.split())
-    assert_close(torch.tensor(outputs), model(torch.full((2, 5), 3.0))[0].flatten())
-    assert by_number == pytest.approx((3**0.5 - 1) / 0.5)
+    linked = run(["ldd", executable, operators])
+    assert "python" not in linked.replace(libraries, "").replace(str(operators), "")
+
+    def outputs_of(package):
+        *outputs, by_number = map(float, run([executable, operators, package, "5"]).split())
+        assert by_number == pytest.approx((3**0.5 - 1) / 0.5)
+        return torch.tensor(outputs)
+
+    return outputs_of
+
+
+class Forecaster(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.season, self.network = torch.nn.Buffer(torch.randn(5).exp()), torch.nn.Linear(5, 3)
+
+    def forward(self, level):
+        history = level * self.season
+        scaler = torch_ops.fit_windows(history, 1)
+        return scaler.inverse(self.network(scaler.transform(history)))
+
+
+def test_aotinductor(model, program, run_in_cxx, tmp_path):
+    package, threes = str(tmp_path / "model.pt2"), torch.full((2, 5), 3.0)
+    torch._inductor.aoti_compile_and_package(program, package_path=package)
+    assert_runs_elsewhere("torch._inductor.aoti_load_package('model.pt2')", model, tmp_path)
+    assert_close(run_in_cxx(package), model(threes)[0].flatten())
+
+    forecaster, package = Forecaster(), str(tmp_path / "forecaster.pt2")
+    exported = torch.export.export(forecaster, (rows(2),))
+    torch._inductor.aoti_compile_and_package(exported, package_path=package)
+    assert_close(run_in_cxx(package), forecaster(threes).flatten())
+
+
+@pytest.mark.parametrize("kind", [torch_ops.nn.BoxCox, torch_ops.nn.YeoJohnson])
+def test_a_lowered_layer_is_short(kind):
+    program = torch.export.export(kind(5, learnable=False).fit(rows(99)), (rows(4),))
+    nodes = program.run_decompositions(torch_ops.decomposition_table()).graph.nodes
+    assert sum(node.op == "call_function" for node in nodes) <= 150
 
 
 @pytest.mark.parametrize("strict", [False, True])

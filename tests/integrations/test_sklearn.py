@@ -79,6 +79,19 @@ def test_an_unseen_value_beside_a_nearly_constant_column():
     assert -30 < PowerTransformer().fit(x).transform([[0.0]]).item() < 0
 
 
+@pytest.mark.parametrize("method", ["yeo-johnson", "box-cox"])
+def test_frost_comes_back(method):
+    fitted = PowerTransformer(method).fit([[9.0], [7], [8], [5], [4], [2], [3], [1]])
+    frost = [[-1.0], [-3], [-6]]
+    assert_allclose(fitted.inverse_transform(fitted.transform(frost)), frost)
+
+
+def test_values_far_from_a_constant_column_come_back():
+    fitted, x = PowerTransformer().fit(np.full((5, 1), 1e6)), [[0], [1e6 + 1], [2e6]]
+    assert_allclose(fitted.transform(x)[1], 1)
+    assert_allclose(fitted.inverse_transform(fitted.transform(x)), x, atol=1e-3)
+
+
 def test_zeros_beside_a_narrow_cluster_come_back():
     x = np.concatenate([np.zeros(50), np.linspace(40.6, 40.9, 1950)])[:, None]
     fitted = PowerTransformer().fit(x)
