@@ -15,14 +15,17 @@ from .._layer.stored import STORED, VERSIONS
 
 def _without_new_entries(plan: Callable[[], Any], planner: DefaultLoadPlanner, *_: object) -> Any:
     assert planner.metadata is not None
-    stored, wanted = planner.metadata.state_dict_metadata, dict(planner.state_dict)
-    ends = [key for key in wanted if str(key).endswith("offset_rest") and key not in stored]
-    for prefix in (key.removesuffix("offset_rest") for key in ends):
+    stored, wanted = planner.metadata.state_dict_metadata, planner.state_dict
+    markers = [key for key in wanted if str(key).endswith("offset_rest") and key not in stored]
+    new: set[str] = set()
+    for prefix in (key.removesuffix("offset_rest") for key in markers):
         present = {name for name in STORED if prefix + name in stored}
         if present in map(set, VERSIONS.values()):
-            for name in set(STORED) - present:
-                wanted.pop(prefix + name).zero_()
-    planner.state_dict = wanted
+            new |= {prefix + name for name in STORED if name not in present}
+    if new:
+        for key in new:
+            wanted[key].zero_()  # No value of the layer's previous fit may pass for a stored one.
+        planner.state_dict = {key: value for key, value in wanted.items() if key not in new}
     return plan()
 
 

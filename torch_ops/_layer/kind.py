@@ -4,7 +4,7 @@ from enum import IntEnum
 
 
 class Kind(IntEnum):
-    """States and exported programs store these numbers. csrc/math/layer_kind.h has them too."""
+    """States and exported programs store these numbers. csrc/layer/state.h has them too."""
 
     BOX_COX = 0
     YEO_JOHNSON = 1
