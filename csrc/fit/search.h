@@ -1,13 +1,14 @@
 // The search for one column's maximum-likelihood lambda. probe.h defines c, y, y1 and y2.
 //
-// Up to a constant, the negative log-likelihood of a row is the convex function
+// Up to a constant, the negative log-likelihood per row is the convex function
 //
 //   g(lambda) = log(var(y)) / 2 - lambda mean(c),
 //   g'        = cov(y, y1) / var(y) - mean(c),
 //   g''       = (var(y1) + cov(y, y2)) / var(y) - 2 (cov(y, y1) / var(y))^2.
 //
 // The search takes Newton steps inside a bracket, and each needs one pass over the data. It bisects
-// when those do not halve the bracket, so it always ends. docs/numerics.md derives its bounds.
+// when a step would leave the bracket, or when three fail to halve it, so it always ends.
+// docs/numerics.md derives its bounds.
 #pragma once
 
 #include <utility>
@@ -52,7 +53,8 @@ class Search {
   double lambda() const { return lambda_; }
 
   // Takes one step from the means at lambda(), and returns whether the search has ended. The result
-  // is then within `tolerance` of the minimum, relative to max(|lambda|, unit), or within `noise`.
+  // then misses the best lambda within the bounds by at most `tolerance` times max(|lambda|, unit),
+  // or by `noise`.
   bool advance(const Means& means, double tolerance, double noise) {
     const auto [slope, curvature] = derivatives(means);
     // A NaN comes from an overflow, and so from a lambda that is too far out.
@@ -73,7 +75,8 @@ class Search {
     }
 
     const double next = lambda_ + long_step(slope, curvature);
-    const bool must_bisect = has_stalled() || !(bracket_.low < next && next < bracket_.high);
+    const bool must_bisect =
+        count_step_and_see_stall() || !(bracket_.low < next && next < bracket_.high);
     lambda_ = bounds_.clamp(must_bisect ? middle_of_bracket() : next);
     const bool is_narrow = !(bracket_.high - bracket_.low > std::max(allowed_error, noise));
     return is_narrow || bracket_.high <= bounds_.low || bracket_.low >= bounds_.high;
@@ -92,7 +95,8 @@ class Search {
 
   // Far out, the slope nears `above - 1 / lambda` or `-below - 1 / lambda`, where a plain step
   // would only double lambda. So this is Newton's step on h = slope * (up / above + down / below),
-  // which is linear in lambda there. Its derivative is curvature * (up^2 + down^2).
+  // with up and down as in the code, which is linear in lambda there. Its derivative is
+  // curvature * (up^2 + down^2).
   double long_step(double slope, double curvature) const {
     const double up = 1 / (logs_.above - slope), down = 1 / (logs_.below + slope);
     const double h = slope * (up / logs_.above + down / logs_.below);
@@ -116,7 +120,7 @@ class Search {
   }
 
   // Counts a step. After every few, it tells whether those have failed to halve the bracket.
-  bool has_stalled() {
+  bool count_step_and_see_stall() {
     constexpr int kStepsToHalve = 3;
     if (++steps_ % kStepsToHalve != 0) {
       return false;

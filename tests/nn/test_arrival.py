@@ -2,6 +2,7 @@
 
 import copy
 import math
+import pickle
 
 import pytest
 import torch
@@ -126,6 +127,14 @@ def test_the_first_call_after_a_load_may_be_fake():
     with FakeTensorMode(allow_non_fake_inputs=True):
         assert layer(torch.empty(5, 2)).shape == (5, 2)
     assert_close(layer(x), BoxCox(2).fit(x)(x))
+
+
+def test_a_pickle_of_a_later_version_is_refused():
+    x = torch.rand(9, 2)
+    layer = BoxCox(2).fit(x)
+    layer.version += 1
+    with pytest.raises(RuntimeError, match="upgrade torch_ops"):
+        pickle.loads(pickle.dumps(layer))(x)
 
 
 def test_a_cast_leaves_a_state_dict_alone():

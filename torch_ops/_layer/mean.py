@@ -15,9 +15,10 @@ from .operator import forward, inverse
 from .state import State
 
 # The line is cut at these standard scores. They reach far out, because an exponential inverse moves
-# the integrand's peak outwards. One that moved it further than this would overflow float32.
+# the integrand's peak outwards. A mean whose peak lay beyond 16 would overflow float32.
 _CUTS = (-16.0, -7.0, -3.0, 0.0, 3.0, 7.0, 16.0)
-_INTERVALS = len(_CUTS) + 2  # There are also three kinks.
+_KINKS = 3
+_INTERVALS = len(_CUTS) + _KINKS - 1
 
 # Each interval gets a tanh-sinh rule on [0, 1]. Its points crowd at the ends, where the inverse can
 # be steep within a millionth of a standard deviation.
@@ -36,7 +37,7 @@ def _edges(state: State, loc: Tensor, scale: Tensor) -> Tensor:
     offset = state.offset.to(loc.dtype)
     low = torch.where(state.has_tails > 0, state.low_knot, state.floor * state.scale)
     places = torch.stack([offset + low, offset + state.high_knot, torch.zeros_like(offset)])
-    levels = forward(state, places).reshape(3, *[1] * (loc.ndim - offset.ndim), *offset.shape)
+    levels = forward(state, places).reshape(_KINKS, *[1] * (loc.ndim - offset.ndim), *offset.shape)
     kinks = ((levels - loc) / scale.masked_fill(scale == 0, 1)).clamp(_CUTS[0], _CUTS[-1])
     cuts = _leading(_CUTS, loc).expand(-1, *loc.shape)
     return torch.cat([cuts, kinks]).sort(dim=0).values
@@ -49,7 +50,7 @@ def _leading(values: tuple[float, ...] | list[float], like: Tensor) -> Tensor:
 def _sums(
     state: State, loc: Tensor, scale: Tensor, start: Tensor, end: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """One interval's sums of the weighted inverse and of the weights, up to a common factor."""
+    """One interval's sums of the weighted inverse and of the weights, per unit of its length."""
     z = start.addcmul(end - start, _leading(_NODES, loc))
     weights = (
         _leading([math.log(w / sum(_WEIGHTS)) for w in _WEIGHTS], loc)
@@ -80,15 +81,16 @@ def mean_of_inverse(state: State, loc: Tensor, scale: Tensor | float) -> Tensor:
     missing = loc.isnan() | std.isnan()
     loc, std = loc.masked_fill(missing, 0), std.masked_fill(missing, 0)
 
-    # The inverse is continuous, so the integral does not depend on where it is cut.
+    # The inverse is continuous, so the integral does not depend on the edges: they need no gradient.
     edges = _edges(state._map(Tensor.detach), loc.detach(), std.detach())
     total = weight = torch.zeros_like(loc)
     for i in range(_INTERVALS):
-        # In the two outer intervals, float32 could hold neither the inverse nor the density.
+        # Far out past the last kink, float32 could hold neither the inverse nor the density.
         own = wide if i in (0, _INTERVALS - 1) else dtype
         start, end = edges[i], edges[i + 1]
         sums = _sums_without_saving(state, *(t.to(own) for t in (loc, std, start, end)))
         total, weight = total + sums[0] * (end - start), weight + sums[1] * (end - start)
     mean, greatest = total / weight, torch.finfo(dtype).max
+    # A finite mean must stay finite in the cast.
     mean = mean.where(mean.isinf(), mean.clamp(-greatest, greatest))
     return unless_missing(mean, missing).to(dtype)

@@ -1,4 +1,4 @@
-"""The one way in for a stored state: it is checked, brought up to date, and narrowed."""
+"""The one way in for a stored state: it is checked, brought up to date, and cast if need be."""
 
 import math
 from collections.abc import Sequence
@@ -60,13 +60,15 @@ def accepted(
 
 
 def version_of(stored: dict[str, Tensor], kind: Kind) -> int:
-    """The stored version, which a moving average may have blurred, or else what the names show."""
+    """The stored version, rounded since averaging may blur it. Without one, the names show it."""
     if "version" not in stored:
         return max(
             version for version, names in VERSIONS.items() if version == 1 or names[-1] in stored
         )
     version = stored["version"].item()
-    if not math.isfinite(version) or round(version) > VERSION:
+    if not math.isfinite(version):
+        raise RuntimeError(f"{kind.layer_name}: the state is corrupt; fit or load the layer again")
+    if round(version) > VERSION:
         raise RuntimeError(
             f"{kind.layer_name}: the state has version {version:g}, and this release reads up to "
             f"{VERSION}; upgrade torch_ops"
@@ -75,7 +77,7 @@ def version_of(stored: dict[str, Tensor], kind: Kind) -> int:
 
 
 def _from_version_1_or_2(entries: dict[str, Tensor], version: int, kind: Kind) -> dict[str, Tensor]:
-    """The entries that version 3 added, with no damping."""
+    """Check the kind, and give the entries of version 3 that the state lacks, with no damping."""
     # Torch's own moving average can round a version of 2 down, since it was an integer buffer.
     if version == 2 or ("span" in entries and entries["span"].any()):
         _check_kind(_kind_of_version_2(entries), kind)

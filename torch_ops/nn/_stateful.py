@@ -1,7 +1,7 @@
 """The module that holds a layer's state, and keeps it whole through casts, loads and pickles.
 
 A state can arrive by `load_state_dict`, by unpickling, by a cast, or from a tool that writes into
-the module's tensors. Each of these goes through `accepted`.
+the module's tensors. `accepted` sees it at once if it can, and otherwise before the next call.
 """
 
 import operator
@@ -41,10 +41,10 @@ def _whole(tensor: Tensor) -> Tensor:
 
 
 class StatefulLayer(torch.nn.Module):
-    """A module whose parameter and buffers are a `State`'s tensors, and a few notes on those.
+    """Holds a `State`'s tensors as a parameter and buffers, beside the other names of `STORED`.
 
-    They describe raw data, such as prices and years, so they are always float32 or wider. A 16-bit
-    dtype that the module is given becomes `output_dtype` instead.
+    The state describes raw data, such as prices and years, so it is always float32 or wider. A
+    16-bit dtype that the module is given becomes `output_dtype` instead.
     """
 
     _KIND: ClassVar[Kind]
@@ -53,8 +53,8 @@ class StatefulLayer(torch.nn.Module):
     standardize: bool = True
     feature_names: list[str] | None = None
     output_dtype: torch.dtype | None = None
-    _was_built_on_meta: bool = False  # and has not been given a state by its own methods since
     # What has been seen since the state last changed.
+    _was_on_meta: bool = False
     _is_state_checked: bool = False
     _holds_clipped_state: bool = False
     _checked_dtypes: frozenset[torch.dtype] = frozenset()
@@ -113,7 +113,7 @@ class StatefulLayer(torch.nn.Module):
 
     def _forget_checks(self) -> None:
         self._is_state_checked, self._checked_dtypes = False, frozenset()
-        self._was_built_on_meta = self.std.is_meta
+        self._was_on_meta = self.std.is_meta
 
     def _scaler(self) -> Scaler:
         return Scaler._of([getattr(self, name) for name in ENTRIES], self._KIND, self.standardize)
@@ -135,7 +135,7 @@ class StatefulLayer(torch.nn.Module):
         self._is_state_checked, self._holds_clipped_state = True, bool(scaler.is_clipped.any())
 
     def _accepted(self, stored: dict[str, Tensor], dtype: torch.dtype | None) -> dict[str, Tensor]:
-        """Those entries that the layer takes in place of the stored ones, or in addition."""
+        """The entries that `accepted` changes or adds, or none if the values cannot be read."""
         whole = {name: _whole(tensor) for name, tensor in stored.items()}
         if not all(map(holds_values, whole.values())):
             return {}
@@ -156,7 +156,7 @@ class StatefulLayer(torch.nn.Module):
             return None
         for name, tensor in self._accepted(own, None).items():
             if name != "lambda1":
-                own[name].data = tensor  # A state_dict may still hold the old values.
+                own[name].data = tensor  # A copy would write into what a state_dict shares.
         self._is_state_checked = True
         return Scaler._of([own[name] for name in ENTRIES], self._KIND, self.standardize)
 
@@ -211,8 +211,8 @@ class StatefulLayer(torch.nn.Module):
             return {}  # Loading reports a wrong shape itself.
         version = version_of(stored, self._KIND)
         if not set(VERSIONS[1]) - {"version", "lambda1"} <= set(stored):
-            # A few entries do not change the version of the rest, unless a tool assigns them all
-            # one by one. The first call then takes them in.
+            # These few entries must not relabel those that we keep, so we keep our version too. A
+            # tool that assigns entries one by one will send the rest, so there we take its version.
             return {"version": own["version"]} if "version" in stored and not assigns else {}
         missing = {name: own[name] for name in VERSIONS[version] if name not in stored}
         missing["version"] = stored["std"].new_tensor(version)
@@ -226,7 +226,7 @@ class StatefulLayer(torch.nn.Module):
             self._add_missing_buffers(self.std.float())
             for name, tensor in self._accepted(stored, None).items():
                 getattr(self, name).data = tensor.detach()
-            self._forget_checks()
+        self._is_state_checked = False  # It may be of a later version.
 
     # Hugging Face's from_pretrained builds a model on the meta device, and assigns its tensors. It
     # marks those that it has loaded, leaves the others uninitialized, and then marks the module.
@@ -238,7 +238,7 @@ class StatefulLayer(torch.nn.Module):
     @_is_hf_initialized.setter
     def _is_hf_initialized(self, value: bool) -> None:
         self.__dict__["_is_hf_initialized"] = value
-        if not self._was_built_on_meta or self.std.is_meta:
+        if not self._was_on_meta or self.std.is_meta:
             return
         own = self._own_entries()
         loaded = {name: t for name, t in own.items() if getattr(t, "_is_hf_initialized", False)}

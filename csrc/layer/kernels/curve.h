@@ -40,7 +40,7 @@ struct Slopes {
 // The curves of one vector of elements. `table[row]` gives that constant for each lane.
 //
 // The middle of a curve has two formulas. The exact one is that of the box_cox operator, and holds
-// for any input. The quick one, from quick_box_cox.h, costs a third as much, and holds from
+// for any input. The quick one, from quick_box_cox.h, costs half as much, and holds from
 // row::kQuickLow to row::kQuickHigh. Each comes in two halves, a logarithm and the rest, which the
 // kernel runs in separate passes. In a tail, the middle is evaluated again at the knot.
 //

@@ -65,9 +65,9 @@ struct Piece {
 
 // Works out the columns of one vector of features, and writes them in the dtype T.
 template <class T>
-class Columns {
+class Filler {
  public:
-  Columns(const TableParameters& given, int64_t first)
+  Filler(const TableParameters& given, int64_t first)
       : layer_(given.layer), first_(first), state_(load(given, first)) {}
 
   void fill() {
@@ -199,9 +199,9 @@ MYOPS_KERNEL(layer_table) {
   const auto& given = parameters_of<TableParameters>(loop);
   for (int64_t first = given.begin; first < given.end; first += V::kSize) {
     if (given.layer.is_double) {
-      Columns<double>(given, first).fill();
+      Filler<double>(given, first).fill();
     } else {
-      Columns<float>(given, first).fill();
+      Filler<float>(given, first).fill();
     }
   }
 }
