@@ -216,11 +216,12 @@ class PowerTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  
         return bool(self.tails and self.standardize)
 
     def _check_labels(self, X: ArrayLike) -> None:
-        """scikit-learn compares a frame's labels with the fitted ones only if they are strings."""
-        labels = labels_of(X)
-        if self._labels and labels not in (None, self._labels, list(self.get_feature_names_out())):
+        """Refuse a moved column. scikit-learn notices only in `transform`, and only strings."""
+        labels, fitted = labels_of(X) or [], self._labels or []
+        changed = {label for label, own in zip(labels, fitted, strict=False) if label != own}
+        if changed.intersection(fitted):
             raise ValueError(
-                f"X has the columns {labels!r:.200}, but the fit had {self._labels!r:.200}; pass "
+                f"X has the columns {labels!r:.200}, but the fit had {fitted!r:.200}; pass "
                 "those in that order, or pass X.to_numpy()"
             )
 

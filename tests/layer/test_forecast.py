@@ -69,9 +69,33 @@ def test_the_mean_is_differentiable(kind):
     assert_close(torch.autograd.grad(mean(loc, scale, 0).sum(), loc)[0], slope, rtol=0.02, atol=0)
 
 
+def test_the_mean_compiles_with_a_gradient_and_any_batch(compiler):
+    layer = series(BoxCox)
+    compiled = torch.compile(layer.inverse_mean, fullgraph=True, dynamic=True, backend="aot_eager")
+    loc, scale = torch.randn(5, 8), torch.rand(5, 8)
+    means = compiled(loc, scale), layer.inverse_mean(loc, scale)
+    assert_close(*((mean, *torch.autograd.grad(mean.sum(), layer.lambda1)) for mean in means))
+
+
+def test_a_step_before_the_means_backward_is_noticed():
+    layer = series(BoxCox)
+    mean = layer.inverse_mean(torch.zeros(8), 0.5)
+    with torch.no_grad():
+        layer.lambda1 += 0.5
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        mean.sum().backward()
+
+
+def test_an_infinite_mean_without_tails():
+    layer = YeoJohnson(1, tails=False).fit(torch.randn(99), bounds=(0, 2))
+    loc = tensor([math.inf, -math.inf])
+    assert torch.equal(layer.inverse_mean(loc, 0.5), loc)
+
+
 def test_the_mean_takes_dim_and_index():
     layer, loc = BoxCox(5, dim=0).fit(torch.randn(5, 60).exp()), torch.randn(5, 1100)
     means = layer.inverse_mean(loc, 0.5)
+    assert series(BoxCox).inverse_mean(tensor(0.0), torch.ones(8)).shape == (8,)
     assert_close(layer.inverse_mean(loc[[4, 1]], torch.full((2, 1), 0.5), [4, 1]), means[[4, 1]])
 
 

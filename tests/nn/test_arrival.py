@@ -56,6 +56,7 @@ FIRST_USES = {
     "export": lambda layer, x: torch.export.export(layer, (x,)).module(),
     "make_fx": lambda layer, x: make_fx(layer)(x),
     "jit": lambda layer, x: torch.jit.trace(layer, x),
+    "fx": lambda layer, x: torch.fx.symbolic_trace(layer),
     "vmap": lambda layer, x: torch.vmap(layer),
 }
 
@@ -67,7 +68,7 @@ def test_an_earlier_version_is_migrated_before_any_first_use(load, version, tmp_
     folder = ROOT / "tests" / "stored" / version
     states, outputs = torch.load(folder / "states.pt"), torch.load(folder / "outputs.pt")
     layers = torch.load(folder / "layers.pt", weights_only=False)
-    for (name, old), use in zip(list(layers.items()) * 5, FIRST_USES.values(), strict=False):
+    for (name, old), use in zip(list(layers.items()) * 6, FIRST_USES.values(), strict=False):
         layer = load(lambda old=old: type(old)(old.num_features), states[name], tmp_path)
         result = use(layer, outputs["x"])(outputs["x"])
         assert_close(result, outputs[name][0], rtol=1e-5, atol=1e-6)
@@ -101,10 +102,24 @@ def test_a_checkpoint_that_lacks_part_of_a_fit_is_refused(tmp_path):
         by_checkpoint(lambda: BoxCox(2), state, tmp_path)
 
 
+def test_a_load_of_the_wrong_shape_leaves_the_layer_as_it_was(tmp_path):
+    layer = BoxCox(2).fit(torch.rand(9, 2))
+    expected = copy.deepcopy(layer.state_dict())
+    with pytest.raises(RuntimeError, match="size mismatch"):
+        layer.load_state_dict(YeoJohnson(3).state_dict())
+    earlier, *_ = torch.load(ROOT / "tests" / "stored" / "v3" / "states.pt").values()
+    with pytest.raises(dcp.CheckpointException, match="Size mismatch"):
+        by_checkpoint(lambda: layer, earlier, tmp_path)
+    assert_close(layer.state_dict(), expected, rtol=0, atol=0)
+
+
 def test_a_layer_that_the_checkpoint_lacks_is_unfitted():
     x, emptied = torch.rand(9, 2), YeoJohnson(2, device="meta").to_empty(device="cpu")
     emptied.load_state_dict({}, strict=False)
-    for layer in (emptied, as_from_pretrained(lambda: YeoJohnson(2), {}, None)):
+    half_emptied = YeoJohnson(2)
+    half_emptied.lambda1 = torch.nn.Parameter(torch.empty(2, device="meta"))
+    half_emptied.to_empty(device="cpu")
+    for layer in (emptied, half_emptied, as_from_pretrained(lambda: YeoJohnson(2), {}, None)):
         with pytest.warns(UserWarning, match="has not been fitted"):
             assert_close(layer(x), x)
 

@@ -96,6 +96,8 @@ def test_the_transformer_refuses_labels_in_another_order(labels):
     for call in (transformer.transform, transformer.inverse_transform):
         with pytest.raises(ValueError, match=r"but the fit had .* X\.to_numpy\(\)"):
             call(frame.iloc[:, [1, 0, 2]])
+    predictions = transformer.transform(frame).set_axis(["p", "q", "r"], axis=1)
+    assert_close(transformer.inverse_transform(predictions), x)
 
 
 def test_the_result_has_the_layers_output_dtype():

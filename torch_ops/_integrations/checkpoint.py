@@ -23,10 +23,11 @@ def _without_new_entries(plan: Callable[[], Any], planner: DefaultLoadPlanner, *
         if present in map(set, VERSIONS.values()):
             new |= {prefix + name for name in STORED if name not in present}
     if new:
-        for key in new:
-            wanted[key].zero_()  # No value of the layer's previous fit may pass for a stored one.
         planner.state_dict = {key: value for key, value in wanted.items() if key not in new}
-    return plan()
+    result = plan()
+    for key in new:
+        wanted[key].zero_()  # No value of the layer's previous fit may pass for a stored one.
+    return result
 
 
 def register() -> None:

@@ -1,6 +1,7 @@
 """The mean in raw units of a normal prediction, by numerical integration."""
 
 import math
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -8,6 +9,7 @@ from torch.utils.checkpoint import checkpoint
 
 from .._compat import is_exporting, is_inside_func_transform, is_jit_tracing
 from .._registry.checks import compute_dtype
+from .._registry.layout import has_strides
 from .._registry.numbers import as_parameter
 from .._registry.records import beside
 from .bijections import unless_missing
@@ -16,16 +18,22 @@ from .state import State
 
 # The line is cut at these standard scores. They reach far out, because an exponential inverse moves
 # the integrand's peak outwards. A mean whose peak lay beyond 16 would overflow float32.
-_CUTS = (-16.0, -7.0, -3.0, 0.0, 3.0, 7.0, 16.0)
+_CUTS = (-16, -7, -3, 0, 3, 7, 16)
 _KINKS = 3
 _INTERVALS = len(_CUTS) + _KINKS - 1
 
-# Each interval gets a tanh-sinh rule on [0, 1]. Its points crowd at the ends, where the inverse can
-# be steep within a millionth of a standard deviation.
-_POINTS, _STEP = 16, 0.28
-_TIMES = [_STEP * (i - (_POINTS - 1) / 2) for i in range(_POINTS)]
-_NODES = [(1 + math.tanh(math.pi / 2 * math.sinh(t))) / 2 for t in _TIMES]
-_WEIGHTS = [math.cosh(t) / math.cosh(math.pi / 2 * math.sinh(t)) ** 2 for t in _TIMES]
+
+def _rule(like: Tensor) -> tuple[Tensor, Tensor]:
+    """A tanh-sinh rule on [0, 1], as its nodes and its weights' logarithms, along a new first dim.
+
+    Its points crowd at the ends, where the inverse can be steep within a millionth of a standard
+    deviation.
+    """
+    points, step = 16, 0.28
+    index = torch.arange(points, dtype=like.dtype, device=like.device)
+    growth = ((index - (points - 1) / 2) * step).exp().reshape(-1, *[1] * like.ndim)
+    nodes = 1 / (1 + (math.pi / 2 * (1 / growth - growth)).exp())
+    return nodes, ((growth + 1 / growth) * nodes * (1 - nodes)).log()
 
 
 def _edges(state: State, loc: Tensor, scale: Tensor) -> Tensor:
@@ -39,41 +47,37 @@ def _edges(state: State, loc: Tensor, scale: Tensor) -> Tensor:
     places = torch.stack([offset + low, offset + state.high_knot, torch.zeros_like(offset)])
     levels = forward(state, places).reshape(_KINKS, *[1] * (loc.ndim - offset.ndim), *offset.shape)
     kinks = ((levels - loc) / scale.masked_fill(scale == 0, 1)).clamp(_CUTS[0], _CUTS[-1])
-    cuts = _leading(_CUTS, loc).expand(-1, *loc.shape)
+    cuts = torch.stack([torch.full_like(loc, cut) for cut in _CUTS])
     return torch.cat([cuts, kinks]).sort(dim=0).values
 
 
-def _leading(values: tuple[float, ...] | list[float], like: Tensor) -> Tensor:
-    return like.new_tensor(values).reshape(-1, *[1] * like.ndim)
+def _sums(kind: int, standardize: bool, *tensors: Tensor) -> tuple[Tensor, Tensor]:
+    """One interval's sums of the weighted inverse and of the weights, per unit of its length.
 
-
-def _sums(
-    state: State, loc: Tensor, scale: Tensor, start: Tensor, end: Tensor
-) -> tuple[Tensor, Tensor]:
-    """One interval's sums of the weighted inverse and of the weights, per unit of its length."""
-    z = start.addcmul(end - start, _leading(_NODES, loc))
-    weights = (
-        _leading([math.log(w / sum(_WEIGHTS)) for w in _WEIGHTS], loc)
-        .addcmul(z, z, value=-0.5)
-        .exp_()
-    )
-    raw = inverse(state, loc.addcmul(scale, z))
+    The state comes as plain arguments, so that a checkpoint notices if they change in place.
+    """
+    loc, scale, start, length, nodes, log_weights, *entries = tensors
+    z = start.addcmul(length, nodes)
+    weights = log_weights.addcmul(z, z, value=-0.5).exp_()
+    weights = weights.clamp_(min=torch.finfo(z.dtype).tiny)  # An infinity times 0 would be NaN.
+    raw = inverse(State._of(entries, kind, standardize), loc.addcmul(scale, z))
     return (raw * weights).sum(0), weights.sum(0)
 
 
 def _sums_without_saving(state: State, *tensors: Tensor) -> tuple[Tensor, Tensor]:
     """`_sums`, recomputed in backward, so that only one interval's points are held at a time."""
-    is_followed = any(t.requires_grad for t in (*tensors, *state._tensors()))
-    # torch.func cannot recompute, and an exported or traced graph does not say what to save.
-    can_recompute = not (is_inside_func_transform() or is_exporting() or is_jit_tracing())
-    if is_followed and torch.is_grad_enabled() and can_recompute:
-        return checkpoint(_sums, state, *tensors, use_reentrant=False, preserve_rng_state=False)
-    return _sums(state, *tensors)
+    sums, arguments = partial(_sums, state.kind, state.standardize), (*tensors, *state._tensors())
+    is_followed = torch.is_grad_enabled() and any(t.requires_grad for t in arguments)
+    # torch.func cannot recompute, and a graph that is being recorded does not say what to save.
+    is_recorded = is_exporting() or is_jit_tracing() or not has_strides(tensors[0].device)
+    if is_followed and not (is_recorded or is_inside_func_transform()):
+        return checkpoint(sums, *arguments, use_reentrant=False, preserve_rng_state=False)
+    return sums(*arguments)
 
 
 def mean_of_inverse(state: State, loc: Tensor, scale: Tensor | float) -> Tensor:
     """The mean of `inverse(state, loc + scale * z)` for a standard normal z."""
-    dtype = torch.result_type(loc, scale) if isinstance(scale, Tensor) else loc.dtype
+    dtype = (loc * scale).dtype if isinstance(scale, Tensor) else loc.dtype
     dtype = compute_dtype(dtype if dtype.is_floating_point else state.offset.dtype)
     wide = torch.float32 if loc.is_mps else torch.float64
     std = beside(loc, as_parameter(scale).to(wide))
@@ -81,15 +85,18 @@ def mean_of_inverse(state: State, loc: Tensor, scale: Tensor | float) -> Tensor:
     missing = loc.isnan() | std.isnan()
     loc, std = loc.masked_fill(missing, 0), std.masked_fill(missing, 0)
 
-    # The inverse is continuous, so the integral does not depend on the edges: they need no gradient.
-    edges = _edges(state._map(Tensor.detach), loc.detach(), std.detach())
+    # The integral does not depend on the edges, so they need no gradient.
+    edges, rule = _edges(state._map(Tensor.detach), loc.detach(), std.detach()), _rule(loc)
     total = weight = torch.zeros_like(loc)
     for i in range(_INTERVALS):
         # Far out past the last kink, float32 could hold neither the inverse nor the density.
         own = wide if i in (0, _INTERVALS - 1) else dtype
-        start, end = edges[i], edges[i + 1]
-        sums = _sums_without_saving(state, *(t.to(own) for t in (loc, std, start, end)))
-        total, weight = total + sums[0] * (end - start), weight + sums[1] * (end - start)
+        length = edges[i + 1] - edges[i]
+        sums = _sums_without_saving(
+            state, *(t.to(own) for t in (loc, std, edges[i], length, *rule))
+        )
+        total = total + sums[0].masked_fill(length == 0, 0) * length
+        weight = weight + sums[1] * length
     mean, greatest = total / weight, torch.finfo(dtype).max
     # A finite mean must stay finite in the cast.
     mean = mean.where(mean.isinf(), mean.clamp(-greatest, greatest))

@@ -222,6 +222,8 @@ class PowerLayer(StatefulLayer):
             >>> bool(layer.inverse_mean(loc, 1.0) > layer.inverse(loc))
             True
         """
+        if self.dim < 0 and isinstance(loc, Tensor) and isinstance(scale, Tensor):
+            loc = torch.broadcast_tensors(loc, scale)[0]
         return self._call("inverse_mean", index, loc, scale)
 
     def as_transform(self, index: Index = None) -> Transform:

@@ -97,15 +97,9 @@ class StatefulLayer(torch.nn.Module):
             >>> layer.lambda1.item()
             1.0
         """
-        values: dict[str, float] = {
-            "lambda1": 1,
-            "scale": 1,
-            "std": 1,
-            "damping": 1,
-            "version": VERSION,
-        }
+        values: dict[str, float] = dict.fromkeys(("lambda1", "scale", "std", "damping"), 1)
         values |= {"floor": DEFAULT_EPS} if self._KIND is Kind.BOX_COX else {"lambda2": 1}
-        values["kind"] = int(self._KIND)
+        values |= {"version": VERSION, "kind": int(self._KIND)}
         with torch.no_grad():
             for name in STORED:
                 getattr(self, name).fill_(values.get(name, 0))
@@ -144,7 +138,9 @@ class StatefulLayer(torch.nn.Module):
         return {name: tensor for name, tensor in entries.items() if tensor is not whole.get(name)}
 
     def _own_entries(self) -> dict[str, Tensor]:
-        return {name: real_tensor(getattr(self, name)) for name in STORED}
+        # For a parameter, `getattr` would give a proxy while torch.fx traces.
+        held: dict[str, Any] = self._parameters | self._buffers
+        return {n: real_tensor(held[n] if n in held else getattr(self, n)) for n in STORED}
 
     def _accept_own_entries(self) -> Scaler | None:
         """Take in what has been written into the module's tensors, if that can be read now."""
@@ -162,7 +158,7 @@ class StatefulLayer(torch.nn.Module):
 
     def _apply(self: _Self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> _Self:
         """Every cast and move of a module comes here, with a function to apply to its tensors."""
-        own, was_meta = self.offset.dtype, self.offset.is_meta
+        own, was_meta = self.offset.dtype, self.offset.is_meta or self.lambda1.is_meta
         # An empty tensor shows which dtype the function asks for.
         target = fn(self.offset.new_empty(0, dtype=self.output_dtype or own)).dtype
         if own == torch.float64 and target == torch.float32:
@@ -205,10 +201,11 @@ class StatefulLayer(torch.nn.Module):
     def _entries_to_load(self, stored: dict[str, Tensor], assigns: bool) -> dict[str, Tensor]:
         """What to load in place of the stored entries. A partial state is completed by our own."""
         own = self._own_entries()
-        if any(
-            tensor.is_meta or tensor.shape != own[name].shape for name, tensor in stored.items()
-        ):
-            return {}  # Loading reports a wrong shape itself.
+        if any(tensor.shape != own[name].shape for name, tensor in stored.items()):
+            # Loading reports the wrong shape itself, but would go on to copy these.
+            return {name: own[name] for name in _SCALARS if name in stored}
+        if any(tensor.is_meta for tensor in stored.values()):
+            return {}
         version = version_of(stored, self._KIND)
         if not set(VERSIONS[1]) - {"version", "lambda1"} <= set(stored):
             # These few entries must not relabel those that we keep, so we keep our version too. A
