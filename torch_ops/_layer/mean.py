@@ -24,7 +24,7 @@ _INTERVALS = len(_CUTS) + _KINKS - 1
 
 
 def _rule(like: Tensor) -> tuple[Tensor, Tensor]:
-    """A tanh-sinh rule on [0, 1], as its nodes and its weights' logarithms, along a new first dim.
+    """A tanh-sinh rule on [0, 1], as its nodes and log2 of its weights, along a new first dim.
 
     Its points crowd at the ends, where the inverse can be steep within a millionth of a standard
     deviation.
@@ -33,7 +33,7 @@ def _rule(like: Tensor) -> tuple[Tensor, Tensor]:
     index = torch.arange(points, dtype=like.dtype, device=like.device)
     growth = ((index - (points - 1) / 2) * step).exp().reshape(-1, *[1] * like.ndim)
     nodes = 1 / (1 + (math.pi / 2 * (1 / growth - growth)).exp())
-    return nodes, ((growth + 1 / growth) * nodes * (1 - nodes)).log()
+    return nodes, ((growth + 1 / growth) * nodes * (1 - nodes)).log2()
 
 
 def _edges(state: State, loc: Tensor, scale: Tensor) -> Tensor:
@@ -56,12 +56,14 @@ def _sums(kind: int, standardize: bool, *tensors: Tensor) -> tuple[Tensor, Tenso
 
     The state comes as plain arguments, so that a checkpoint notices if they change in place.
     """
-    loc, scale, start, length, nodes, log_weights, *entries = tensors
+    loc, scale, start, length, nodes, log2_weights, *entries = tensors
     z = start.addcmul(length, nodes)
-    weights = log_weights.addcmul(z, z, value=-0.5).exp_()
+    weights = log2_weights.addcmul(z, z, value=-0.5 / math.log(2)).exp2_()
     weights = weights.clamp_(min=torch.finfo(z.dtype).tiny)  # An infinity times 0 would be NaN.
-    raw = inverse(State._of(entries, kind, standardize), loc.addcmul(scale, z))
-    return (raw * weights).sum(0), weights.sum(0)
+    weight = weights.sum(0)
+    # Reusing the two buffers halves the time, much of which goes to page faults.
+    raw = inverse(State._of(entries, kind, standardize), z.mul_(scale).add_(loc))
+    return weights.mul_(raw).sum(0), weight
 
 
 def _sums_without_saving(state: State, *tensors: Tensor) -> tuple[Tensor, Tensor]:
