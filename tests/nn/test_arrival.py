@@ -113,6 +113,15 @@ def test_a_load_of_the_wrong_shape_leaves_the_layer_as_it_was(tmp_path):
     assert_close(layer.state_dict(), expected, rtol=0, atol=0)
 
 
+def test_a_cast_keeps_the_fit_while_lambda_is_offloaded():
+    x = torch.rand(9, 2, dtype=torch.float64)
+    layer = YeoJohnson(2).fit(x)
+    expected, lambda1 = layer(x), layer.lambda1
+    layer.lambda1 = torch.nn.Parameter(lambda1.to("meta"))
+    layer.double().lambda1 = lambda1
+    assert_close(layer(x), expected)
+
+
 def test_a_layer_that_the_checkpoint_lacks_is_unfitted():
     x, emptied = torch.rand(9, 2), YeoJohnson(2, device="meta").to_empty(device="cpu")
     emptied.load_state_dict({}, strict=False)

@@ -109,6 +109,9 @@ class StatefulLayer(torch.nn.Module):
         self._is_state_checked, self._checked_dtypes = False, frozenset()
         self._was_on_meta = self.std.is_meta
 
+    def _has_meta_tensor(self) -> bool:
+        return self.offset.is_meta or self.lambda1.is_meta
+
     def _scaler(self) -> Scaler:
         return Scaler._of([getattr(self, name) for name in ENTRIES], self._KIND, self.standardize)
 
@@ -158,7 +161,7 @@ class StatefulLayer(torch.nn.Module):
 
     def _apply(self: _Self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> _Self:
         """Every cast and move of a module comes here, with a function to apply to its tensors."""
-        own, was_meta = self.offset.dtype, self.offset.is_meta or self.lambda1.is_meta
+        own, was_meta = self.offset.dtype, self._has_meta_tensor()
         # An empty tensor shows which dtype the function asks for.
         target = fn(self.offset.new_empty(0, dtype=self.output_dtype or own)).dtype
         if own == torch.float64 and target == torch.float32:
@@ -171,7 +174,7 @@ class StatefulLayer(torch.nn.Module):
 
         super()._apply(never_to_16_bits, recurse)
         self.output_dtype = target if target.itemsize < 4 else None
-        if was_meta and not self.offset.is_meta:  # `to_empty` has left the memory as it found it.
+        if was_meta and not self._has_meta_tensor():  # `to_empty` leaves memory uninitialized.
             self.reset_parameters()
         return self
 
