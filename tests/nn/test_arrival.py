@@ -55,10 +55,11 @@ FIRST_USES = {
     "call": lambda layer, x: layer,
     "export": lambda layer, x: torch.export.export(layer, (x,)).module(),
     "make_fx": lambda layer, x: make_fx(layer)(x),
-    "jit": lambda layer, x: torch.jit.trace(layer, x),
     "fx": lambda layer, x: torch.fx.symbolic_trace(layer),
     "vmap": lambda layer, x: torch.vmap(layer),
 }
+if hasattr(torch.jit, "trace"):  # torch 2.16 has dropped it
+    FIRST_USES["jit"] = torch.jit.trace
 
 
 @each_way

@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Sequence
+from operator import methodcaller
 from typing import Any, TypeVar
 
 import torch
@@ -99,7 +100,7 @@ class _OntoRange(Increasing):
         self._end = low.where(low.isfinite(), high).where(self._side != 0, 0)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Range.bijection, (self.codomain,), self.__getstate__()  # This names a public class.
+        return methodcaller("bijection"), (self.codomain,), self.__getstate__()  # public names
 
     def _end_beside(self, value: Tensor) -> Tensor:
         """The end in the value's dtype, so that a float64 end does not promote the result."""

@@ -14,7 +14,15 @@ from torch import Tensor
 
 from ..kind import Kind
 from ..state import State
-from .formulas import exp_less, exprel, exprel_slope, greatest_exponent, log_of_power, log_of_sum
+from .formulas import (
+    clamped,
+    exp_less,
+    exprel,
+    exprel_slope,
+    greatest_exponent,
+    log_of_power,
+    log_of_sum,
+)
 
 # The middle saturates this far beyond the span. With at most this height, outputs then fit float16.
 _HEADROOM, _GREATEST_HEIGHT = 10000.0, 32.0
@@ -87,7 +95,7 @@ class Curve:
         return near, Piece(-side, ones, torch.where(is_mirrored, s.lambda1, mirrored), gain, level)
 
     def output(self, d: Tensor) -> Tensor:
-        inside = d.clamp(self.low_knot, self.high_knot)
+        inside = clamped(d, self.low_knot, self.high_knot)
         beyond = d - inside
         width = self.width(beyond > 0, inside)
         # This is log(1 + excess / width), where the quotient alone may overflow.
@@ -118,7 +126,7 @@ class Curve:
         """The d whose output is y, and a mask of where that does not move with y."""
         lowest = self._middle(self.low_knot).masked_fill(self.lacks_tails, -self.greatest)
         highest = self._middle(self.high_knot).masked_fill(self.lacks_tails, self.greatest)
-        inside = y.clamp(lowest, highest)
+        inside = clamped(y, lowest, highest)
         is_far = None if self.far is None else (inside - self.far.level) * self.far.scale > 0
         piece = self._piece(is_far)
         f = ((inside - piece.level) / piece.gain).clamp(-self.greatest, self.greatest)
@@ -126,7 +134,7 @@ class Curve:
         d = scaled.clamp(min=self.state.floor) * piece.scale
         if is_far is not None:
             d = torch.where(is_far, d - self.state.offset, d)
-        d = torch.where(self.lacks_tails, d, d.clamp(self.low_knot, self.high_knot))
+        d = torch.where(self.lacks_tails, d, clamped(d, self.low_knot, self.high_knot))
 
         rise = (y - inside).masked_fill(self.lacks_tails, 0)
         knot, is_flat = torch.where(rise > 0, self.high_knot, self.low_knot), self.height == 0

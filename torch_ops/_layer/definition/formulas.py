@@ -19,6 +19,12 @@ def greatest_exponent(tensor: Tensor) -> float:
     return math.log(torch.finfo(tensor.dtype).max) - 1e-3
 
 
+def clamped(x: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    """`x.clamp(low, high)` with the whole gradient at the ends, where torch 2.16 halves it."""
+    inside = x.clamp(low, high)
+    return torch.where(inside == x, x, inside)
+
+
 def log_of_sum(s: Tensor, shift: Tensor | float) -> Tensor:
     """`log(s + shift)`, which keeps the digits of a small `s`."""
     t = s + shift
