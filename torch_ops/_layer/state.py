@@ -69,7 +69,7 @@ class State:
         return cls(*entries, int(kind), standardize)  # type: ignore[call-arg, arg-type]
 
     def _tensors(self) -> list[Tensor]:
-        return list(self.__dict__.values())[: len(ENTRIES)]
+        return [getattr(self, name) for name in ENTRIES]
 
     def _map(self: _Self, function: Callable[[Tensor], Tensor]) -> _Self:
         return self._of([function(t) for t in self._tensors()], self.kind, self.standardize)
