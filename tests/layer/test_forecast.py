@@ -77,6 +77,13 @@ def test_the_mean_compiles_with_a_gradient_and_any_batch(compiler):
     assert_close(*((mean, *torch.autograd.grad(mean.sum(), layer.lambda1)) for mean in means))
 
 
+@pytest.mark.filterwarnings("error:There is a performance drop")
+def test_the_mean_under_vmap():
+    layer, loc, scales = series(BoxCox), torch.randn(8), torch.rand(3)
+    means = torch.vmap(layer.inverse_mean, in_dims=(None, 0))(loc, scales)
+    assert_close(means, layer.inverse_mean(loc, scales[:, None]))
+
+
 def test_a_step_before_the_means_backward_is_noticed():
     layer = series(BoxCox)
     mean = layer.inverse_mean(torch.zeros(8), 0.5)

@@ -59,7 +59,7 @@ def _sums(kind: int, standardize: bool, *tensors: Tensor) -> tuple[Tensor, Tenso
     loc, scale, start, length, nodes, log2_weights, *entries = tensors
     z = start.addcmul(length, nodes)
     weights = log2_weights.addcmul(z, z, value=-0.5 / math.log(2)).exp2_()
-    weights = weights.clamp_(min=torch.finfo(z.dtype).tiny)  # An infinity times 0 would be NaN.
+    weights.clamp_min_(torch.finfo(z.dtype).tiny)  # An infinity times 0 would be NaN.
     weight = weights.sum(0)
     # Reusing the two buffers halves the time, much of which goes to page faults.
     raw = inverse(State._of(entries, kind, standardize), z.mul_(scale).add_(loc))
