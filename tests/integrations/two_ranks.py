@@ -2,6 +2,7 @@
 
 import copy
 import math
+import os
 import sys
 from datetime import timedelta
 
@@ -196,3 +197,4 @@ if __name__ == "__main__":
         check(rank)
     dist.barrier()
     dist.destroy_process_group()
+    os._exit(0)  # See EXIT_OF_A_RANK in helpers.py.

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 import torch
-from helpers import LOOPBACK, ROOT, run, run_python
+from helpers import EXIT_OF_A_RANK, LOOPBACK, ROOT, run, run_python
 from specs import PUBLIC_OVERLOADS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -20,7 +20,7 @@ def test_a_page_runs_from_top_to_bottom(page, tmp_path):
     script = "import torch; torch.manual_seed(0)\n"
     for block in code_blocks(page):
         if block.startswith("# torchrun"):
-            (tmp_path / "ranks.py").write_text(block)
+            (tmp_path / "ranks.py").write_text(block + EXIT_OF_A_RANK)
             torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
             torchrun += ["--standalone", "--local-addr=127.0.0.1", "ranks.py"]
             run(torchrun, cwd=tmp_path, env=LOOPBACK)

@@ -3,6 +3,7 @@
 Each trains and saves a model, which must then give the same layer outputs in float32.
 """
 
+import os
 import sys
 from pathlib import Path
 
@@ -166,3 +167,4 @@ def train_on_this_rank(policy, path):
 
 if __name__ == "__main__":
     train_on_this_rank(*sys.argv[1:])
+    os._exit(0)  # See EXIT_OF_A_RANK in helpers.py.

@@ -9,6 +9,9 @@ import torch
 
 ROOT = Path(__file__).parents[2]
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+# A gloo thread that frees its last collective while Python shuts down aborts the process, with or
+# without this package. A barrier does not prevent that, so a rank's script ends with this instead.
+EXIT_OF_A_RANK = "import os; os._exit(0)"
 
 
 def run_python(code, *arguments, cwd=None, env=None, launcher=(), timeout=600):
