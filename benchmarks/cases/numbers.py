@@ -86,6 +86,7 @@ BESIDE_TENSORS = {
     "inv_box_cox(a, 0.5)": lambda: (data(), 0.5),
     "inv_box_cox(a, k, 1.0)": lambda: (data(), data(), 1.0),
     "inv_box_cox(a, 0.5, 1.0)": lambda: (data(), 0.5, 1.0),
+    "batch_box_cox(a, 0.5, 1.0)": lambda: (data(), 0.5, 1.0),
     "yeo_johnson(a, 0.5)": lambda: (data(), 0.5),
     "inv_yeo_johnson(a, 0.5)": lambda: (data(), 0.5),
     "broadcast_args(shape, [5])": lambda: (torch.tensor([4, 1]), [5]),

@@ -99,7 +99,8 @@ void define_direction(torch::Library& m, const char* node) {
   m.impl(K.backward_name, differentiable());
 }
 
-Tensor batch_box_cox(const Tensor& data, const Tensor& lambda1, const Tensor& lambda2) {
+template <class Exponent, class Shift>
+Tensor batch_box_cox(const Tensor& data, const Exponent& lambda1, const Shift& lambda2) {
   check_real("batch_box_cox", "data", data);
   TORCH_CHECK(data.dim() > 0, "batch_box_cox: data must have a batch dimension, got shape []");
   const auto row = data.sym_sizes().slice(1);
@@ -114,7 +115,15 @@ Tensor batch_box_cox(const Tensor& data, const Tensor& lambda1, const Tensor& la
                     brief(row));
     return lambda.reshape_symint(row);
   };
-  return call<kForward>(data, as_row("lambda1", lambda1), as_row("lambda2", lambda2), 1e-6);
+  const Tensor exponent = as_row("lambda1", as_parameter(lambda1));
+  const Tensor shift = as_row("lambda2", as_parameter(lambda2));
+  return call<kForward>(data, exponent, shift, 1e-6);
+}
+
+template <class Exponent, class Shift>
+void define_batch(torch::Library& m, const char* name, const char* lambdas) {
+  define_composite(m, name, c10::str("(Tensor data, ", lambdas, ") -> Tensor"),
+                   batch_box_cox<Exponent, Shift>);
 }
 
 }  // namespace box_cox_file
@@ -123,8 +132,11 @@ void define_box_cox(torch::Library& m) {
   using namespace box_cox_file;
   define_direction<kForward>(m, "BoxCoxBackward");
   define_direction<kInverse>(m, "InvBoxCoxBackward");
-  define_composite(m, "batch_box_cox", "(Tensor data, Tensor lambda1, Tensor lambda2) -> Tensor",
-                   batch_box_cox);
+  using at::Scalar;
+  define_batch<Tensor, Tensor>(m, "batch_box_cox", "Tensor lambda1, Tensor lambda2");
+  define_batch<Tensor, Scalar>(m, "batch_box_cox.Tensor_Scalar", "Tensor lambda1, Scalar lambda2");
+  define_batch<Scalar, Tensor>(m, "batch_box_cox.Scalar", "Scalar lambda1, Tensor lambda2");
+  define_batch<Scalar, Scalar>(m, "batch_box_cox.Scalar_Scalar", "Scalar lambda1, Scalar lambda2");
 }
 
 }  // namespace myops

@@ -49,6 +49,11 @@ def box_cox(x, lambda1, lambda2, eps):
     return np.where((t == np.inf) & (lambda1 == 0), np.inf, scipy.special.boxcox(t, lambda1))
 
 
+def batch_box_cox(data, *lambdas):
+    rows = [k.reshape(data.shape[1:]) if getattr(k, "ndim", 0) else k for k in lambdas]
+    return box_cox(data, *rows)
+
+
 @transform
 def inv_box_cox(y, lambda1, lambda2, eps):
     t = np.where(lambda1 == 0, np.exp(y), np.exp(np.log1p(np.maximum(lambda1 * y, -1)) / lambda1))

@@ -154,7 +154,7 @@ SPECS = [
     Spec(
         myops.batch_box_cox.default,
         samples.batch_box_cox,
-        lambda x, a, b: references.box_cox(x, a.reshape(x.shape[1:]), b.reshape(x.shape[1:])),
+        references.batch_box_cox,
         [
             ((ones(), ones(1), ones(1)), "data must have a batch dimension"),
             ((ones(2, 3), ones(2), ones(3)), "lambda1 of shape [2] must have one element for each"),
@@ -219,12 +219,13 @@ SPECS = [
 def transform_with_numbers(op, *places):
     """The spec of an overload that takes a number at each of the places."""
     (tensors,) = [spec for spec in SPECS if spec.op is op.overloadpacket.default]
-    rest = [0.5 if i in places else ones() for i in range(1, max(places) + 1)]
+    first, *lambdas = [a.name for a in op._schema.arguments if not a.kwarg_only]
+    rest = [0.5 if i in places else ones() for i in range(1, len(lambdas) + 1)]
     return Spec(
         op,
         lambda s: samples.with_numbers(tensors.sample(s), s, *places),
         tensors.reference,
-        [((ones(2, dtype=torch.complex64), *rest), "self must have a real dtype")],
+        [((ones(2, dtype=torch.complex64), *rest), f"{first} must have a real dtype")],
     )
 
 
@@ -257,6 +258,9 @@ NUMBER_SPECS = [
     transform_with_numbers(myops.inv_box_cox.Scalar, 1),
     transform_with_numbers(myops.inv_box_cox.Tensor_Scalar, 2),
     transform_with_numbers(myops.inv_box_cox.Scalar_Scalar, 1, 2),
+    transform_with_numbers(myops.batch_box_cox.Scalar, 1),
+    transform_with_numbers(myops.batch_box_cox.Tensor_Scalar, 2),
+    transform_with_numbers(myops.batch_box_cox.Scalar_Scalar, 1, 2),
     transform_with_numbers(myops.yeo_johnson.Scalar, 1),
     transform_with_numbers(myops.inv_yeo_johnson.Scalar, 1),
     select_with_numbers(myops.select.ScalarSelf, 1),

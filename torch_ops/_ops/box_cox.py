@@ -11,12 +11,13 @@ from .._compat import remember_overloads
 from .._registry import curves, symbolic
 from .._registry.arithmetic import finite_or_zero, limit_of_power, only_where, series, two_sum
 from .._registry.curves import at_element_dtype
-from .._registry.numbers import Parameter, as_argument, as_parameter, plain
+from .._registry.numbers import Parameter, as_argument, plain
 from .._registry.records import Function, beside
 
 DEFAULT_EPS = 1e-6
 
 _BOX_COX = remember_overloads(torch.ops.myops.box_cox)
+_BATCH_BOX_COX = remember_overloads(torch.ops.myops.batch_box_cox)
 
 
 def box_cox(
@@ -100,8 +101,7 @@ def batch_box_cox(data: Tensor, lambda1: Parameter, lambda2: Parameter) -> Tenso
     """
     if symbolic.has_proxy(lambda1, lambda2):
         return symbolic.record(batch_box_cox, data, lambda1, lambda2)
-    exponent, shift = as_parameter(lambda1, data), as_parameter(lambda2, data)
-    return torch.ops.myops.batch_box_cox.default(data, exponent, shift)
+    return _BATCH_BOX_COX(data, as_argument(lambda1, data), as_argument(lambda2, data))
 
 
 def fake(
