@@ -99,31 +99,39 @@ void define_direction(torch::Library& m, const char* node) {
   m.impl(K.backward_name, differentiable());
 }
 
-template <class Exponent, class Shift>
-Tensor batch_box_cox(const Tensor& data, const Exponent& lambda1, const Shift& lambda2) {
-  check_real("batch_box_cox", "data", data);
-  TORCH_CHECK(data.dim() > 0, "batch_box_cox: data must have a batch dimension, got shape []");
+// Gives a lambda of batch_box_cox the shape of one row of `data`.
+Tensor as_row(const char* name, const Tensor& lambda, const Tensor& data) {
+  check_real("batch_box_cox", name, lambda);
+  if (lambda.dim() == 0) {
+    return lambda;
+  }
   const auto row = data.sym_sizes().slice(1);
-  const auto as_row = [&](const char* name, const Tensor& lambda) {
-    check_real("batch_box_cox", name, lambda);
-    if (lambda.dim() == 0) {
-      return lambda;
-    }
-    TORCH_SYM_CHECK(lambda.sym_numel().sym_eq(c10::multiply_integers(row)), "batch_box_cox: ", name,
-                    " of shape ", brief(lambda.sym_sizes()),
-                    " must have one element for each element of a row of data, of shape ",
-                    brief(row));
-    return lambda.reshape_symint(row);
-  };
-  const Tensor exponent = as_row("lambda1", as_parameter(lambda1));
-  const Tensor shift = as_row("lambda2", as_parameter(lambda2));
-  return call<kForward>(data, exponent, shift, 1e-6);
+  TORCH_SYM_CHECK(lambda.sym_numel().sym_eq(c10::multiply_integers(row)), "batch_box_cox: ", name,
+                  " of shape ", brief(lambda.sym_sizes()),
+                  " must have one element for each element of a row of data, of shape ",
+                  brief(row));
+  return lambda.reshape_symint(row);
 }
 
+// A number is passed on as it is. The ONNX exporter would round it to float32 if it were wrapped.
+at::Scalar as_row(const char*, const at::Scalar& lambda, const Tensor&) {
+  return lambda;
+}
+
+// Each overload of batch_box_cox calls the overload of box_cox that has the same name.
 template <class Exponent, class Shift>
 void define_batch(torch::Library& m, const char* name, const char* lambdas) {
-  define_composite(m, name, c10::str("(Tensor data, ", lambdas, ") -> Tensor"),
-                   batch_box_cox<Exponent, Shift>);
+  using PassedShift = std::conditional_t<std::is_same_v<Shift, Tensor>, OptionalTensor, Shift>;
+  using BoxCox = Tensor(const Tensor&, const Exponent&, const PassedShift&, std::optional<double>);
+  const auto box_cox =
+      find_op<BoxCox>("box_cox", torch::jit::parseName(name).overload_name.c_str());
+  const auto batch = [box_cox](const Tensor& data, const Exponent& lambda1, const Shift& lambda2) {
+    check_real("batch_box_cox", "data", data);
+    TORCH_CHECK(data.dim() > 0, "batch_box_cox: data must have a batch dimension, got shape []");
+    const Exponent exponent = as_row("lambda1", lambda1, data);
+    return box_cox.call(data, exponent, as_row("lambda2", lambda2, data), 1e-6);
+  };
+  define_composite(m, name, c10::str("(Tensor data, ", lambdas, ") -> Tensor"), batch);
 }
 
 }  // namespace box_cox_file

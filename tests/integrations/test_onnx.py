@@ -90,6 +90,16 @@ def test_transforms_on_hard_inputs(name, dtype, rtol):
         assert_close(result, model(*arguments), rtol=rtol, atol=atol, msg=f"{case}: {{}}".format)
 
 
+def test_batch_box_cox_keeps_the_digits_of_its_numbers():
+    def function(x, row):
+        pairs = [(0.1, 0.3), (0.1, row), (row, 0.3)]
+        return [torch_ops.batch_box_cox(x, *pair) for pair in pairs]
+
+    arguments = torch.rand(4, 3, dtype=torch.float64) + 1, torch.rand(3, dtype=torch.float64)
+    results = exported(Function(function), arguments)(*arguments)
+    assert_close(results, function(*arguments), rtol=1e-13, atol=0)
+
+
 def test_constant_lambdas_survive_the_exporters_optimizer():
     # It drops the addition of a constant near 0 and the product with one near 1.
     def function(x):
