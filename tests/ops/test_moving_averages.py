@@ -4,11 +4,11 @@ import copy
 import math
 import pickle
 import random
-import re
 
 import pytest
 import torch
 from helpers import assert_same_bits, largest_allocation
+from pickles import our_names_in_pickle
 from specs import PUBLIC_OVERLOADS
 from torch import nn, tensor
 from torch.optim.swa_utils import AveragedModel
@@ -214,10 +214,9 @@ def test_pickles_record_only_public_names():
     update = get_ema_multi_avg_fn(0.3, stochastic=False)
     average = AveragedModel(nn.Linear(2, 2), multi_avg_fn=update)
     functions = [getattr(torch_ops, op.overloadpacket.__name__) for op in PUBLIC_OVERLOADS]
-    text = pickle.dumps((average, functions), protocol=0).decode("latin-1")
-    names = re.findall(r"c(torch_ops.*)\n(.*)\n", text)
+    names = our_names_in_pickle((average, functions))
     assert len(names) == len(set(functions)) + 1
-    assert [name for name in map(".".join, names) if "._" in name] == []
+    assert [name for name in names if "._" in name] == []
     assert pickle.loads(pickle.dumps(update)) == update
 
 

@@ -39,7 +39,7 @@ def _without_annotations(translation: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _layer(*args: Any) -> Any:
-    if args[-3] == Direction.INVERSE:
+    if Call.parse(*args).direction == Direction.INVERSE:
         return _from_definition(SCALER, *args)
     recorder = Recorder()
     call = Call.parse(*map(recorder.wrap, args))

@@ -78,7 +78,7 @@ def _fake(*arguments: Any) -> Tensor:
     for name, tensor in entries.items():
         checks.check_real("_scaler", name, tensor)
         checks.check_broadcasts_to_self("_scaler", name, tensor, call.input)
-        if name != "lambda1" and tensor.dtype in (torch.float16, torch.bfloat16):
+        if name != "lambda1" and tensor.dtype in checks.SHORT:
             raise RuntimeError(
                 f"_scaler: the buffer {name} is {tensor.dtype}, which cannot describe raw data. "
                 "Exempt the layer from the tool that cast its buffers, and fit or load it again; "
@@ -101,9 +101,13 @@ def _detached(x: Tensor) -> Tensor:
     return (x / step).round() * step
 
 
+def _cast(tensor: Tensor, dtype: torch.dtype) -> Tensor:
+    """`tensor.to(dtype)` takes a microsecond even if it converts nothing, and there are many."""
+    return tensor if tensor.dtype == dtype else tensor.to(dtype)
+
+
 def _state(call: Call) -> State:
-    dtype = call.element_dtype()
-    return call.state._map(lambda entry: entry if entry.dtype == dtype else entry.to(dtype))
+    return call.state._map(partial(_cast, dtype=call.element_dtype()))
 
 
 def differentiable_curve(call: Call) -> Curve:
@@ -128,7 +132,7 @@ def _input(call: Call, offset: Tensor) -> tuple[Tensor, Tensor]:
         whole = offset.clamp(-(2.0**62), 2.0**62).to(torch.int64)
         x = (x - whole).to(offset.dtype) - (offset - whole.to(offset.dtype))
     else:
-        x = (x if x.dtype == offset.dtype else x.to(offset.dtype)) - offset
+        x = _cast(x, offset.dtype) - offset
     missing = x.isnan()
     return x.masked_fill(missing, 0), missing
 
@@ -150,7 +154,7 @@ def _values(curve_of: Callable[[Call], Curve], *arguments: Any) -> Tensor:
     else:
         result = _within_domain(call, curve, curve.root(x)[0] + curve.state.offset)
     result = result.masked_fill(missing, call.output_if_missing())
-    return result if result.dtype == call.result_dtype() else result.to(call.result_dtype())
+    return _cast(result, call.result_dtype())
 
 
 def _inverse_slopes(call: Call, curve: Curve, y: Tensor, wanted: list[bool]) -> list[Tensor | None]:

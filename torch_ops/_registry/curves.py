@@ -50,7 +50,7 @@ def fake(op: str, self: Tensor, lambda1: Tensor, lambda2: Tensor | None = None) 
     return empty_result(self.shape, list(tensors.values()), result_dtype(self), device)
 
 
-def vmap_rule(op: Operator, fake: Function) -> Function:
+def _vmap_rule(op: Operator, fake: Function) -> Function:
     """Make the rule that calls a curve once, with the batch dimension first."""
 
     def rule(
@@ -70,7 +70,7 @@ def register_curve(
     """Register a curve's record. On other devices, `eager` may replace the definition."""
     record = Record(
         fake=fake,
-        vmap=vmap_rule(op, fake),
+        vmap=_vmap_rule(op, fake),
         definition=definition,
         sharding=sharding.elementwise,
         fusion=Fusion(definition, on_cpu=False),
@@ -78,7 +78,7 @@ def register_curve(
     register(record, op, kernel=partial(lowered, fake, eager or definition))
 
 
-def backward_fake(grad: Tensor, self: Tensor, *arguments: Any) -> tuple[Tensor | None, ...]:
+def _backward_fake(grad: Tensor, self: Tensor, *arguments: Any) -> tuple[Tensor | None, ...]:
     """The gradient of `self` has its layout, and that of a parameter is contiguous."""
     *parameters, mask = arguments
     return torch.empty_like(self) if mask[0] else None, *(
@@ -117,12 +117,12 @@ def register_backward(op: Operator, partials: Function, eager: Function | None =
     """
     gradients = partial(_gradients, partials)
     record = Record(
-        fake=backward_fake,
+        fake=_backward_fake,
         vmap=batching.fused_backward_rule(op),
         definition=gradients,
         sharding=sharding.fused_backward,
         fusion=Fusion(gradients, on_cpu=False),
     )
-    kernel = partial(lowered, backward_fake, partial(_gradients, eager or partials))
+    kernel = partial(lowered, _backward_fake, partial(_gradients, eager or partials))
     register(record, op, kernel=kernel)
     register_expansion(op, gradients)

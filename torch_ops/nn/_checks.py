@@ -6,9 +6,8 @@ from .._compat import is_exporting, outside_tracers, runs_while_tracing
 from .._data.messages import describe, warn_caller
 from .._layer.precision import coarse_columns
 from .._layer.state import State
+from .._registry.checks import FLOATS
 from ._stateful import StatefulLayer, holds_values
-
-_FLOATS = frozenset((torch.float16, torch.bfloat16, torch.float32, torch.float64))
 
 
 def is_unfitted(state: State) -> bool:
@@ -46,7 +45,7 @@ def check_input_once(layer: StatefulLayer, dtype: torch.dtype) -> None:
     with outside_tracers():
         if holds_values(layer.lambda1) and holds_values(layer.std):
             layer._checked_dtypes |= {dtype}
-            if dtype in _FLOATS and layer.standardize and layer.span.any():
+            if dtype in FLOATS and layer.standardize and layer.span.any():
                 _warn_if_coarse(layer, dtype)
 
 
@@ -54,7 +53,7 @@ def _warn_if_coarse(layer: StatefulLayer, dtype: torch.dtype) -> None:
     coarse = coarse_columns(layer._scaler(), dtype)
     if not coarse.any():
         return
-    layer._checked_dtypes |= _FLOATS  # One warning is enough.
+    layer._checked_dtypes |= set(FLOATS)  # One warning is enough.
     problem = (
         f"needs more digits than {dtype} has, so rounding changes its outputs. Pass the raw input "
         "in a wider dtype. If a trainer casts it, use bf16-mixed in place of bf16-true; under "

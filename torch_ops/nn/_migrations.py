@@ -12,6 +12,7 @@ from .._layer.precision import damping_for, narrowed
 from .._layer.scaler import Scaler
 from .._layer.state import ENTRIES
 from .._layer.stored import STORED, VERSION, VERSIONS, offset_rest, upgraded
+from .._registry.checks import SHORT
 
 
 def accepted(
@@ -106,7 +107,7 @@ def _scaler_of(entries: dict[str, Tensor], kind: Kind) -> Scaler:
 
 
 def _widened(tensor: Tensor) -> Tensor:
-    return tensor.float() if tensor.dtype in (torch.float16, torch.bfloat16) else tensor
+    return tensor.float() if tensor.dtype in SHORT else tensor
 
 
 def _is_standardized(scaler: Scaler) -> Tensor:
