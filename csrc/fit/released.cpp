@@ -1,5 +1,5 @@
-// The operators that programs exported with versions 2 and 3 of the state hold. Each translates its
-// arguments, and calls the operator that came after it.
+// Programs that were exported with version 2 or 3 of the state call these operators. Each converts
+// its arguments, and calls today's operator.
 #include <ATen/EmptyTensor.h>
 #include <ATen/ops/broadcast_tensors.h>
 #include <ATen/ops/ones_like.h>
@@ -24,7 +24,7 @@ constexpr char kVersion3[] =
     "Tensor has_tails, Tensor nonnegative, Tensor damping, int kind, bool standardize, "
     "int direction, float? nan, ScalarType? dtype";
 
-// Version 3 has the entries before the anchor. Its lambda2 has the anchor's sign.
+// Version 3 has only the entries that precede `anchor`, and keeps the anchor's sign in lambda2.
 constexpr int kAnchor = offsetof(State<char>, anchor), kLambda2 = offsetof(State<char>, lambda2);
 
 // Takes the stacked entries of version 3, and returns those of version 4 that give the same output

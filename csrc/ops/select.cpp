@@ -76,7 +76,7 @@ Tensor select_cpu(const Tensor& condition, const Tensor& x, const Tensor& y) {
 
 // A number as a branch, on the device of `like`.
 Tensor as_branch(const at::Scalar& number, ScalarType dtype, const Tensor& like) {
-  // Only the CPU fills a tensor of float16 with a number that overflows it.
+  // Other devices refuse a number that overflows float16, so it is rounded here first.
   if (dtype == at::kHalf && !number.isSymbolic()) {
     return wrap_number(at::Half(number.toDouble()), dtype, like.device());
   }

@@ -24,7 +24,7 @@ VERSIONS = {
     3: ("version", "kind", *_ENTRIES_3),
     4: ("version", "kind", "offset_rest", *ENTRIES),
 }
-"""The names in a layer's `state_dict`. The last of each version is one that it added."""
+"""The names in a layer's `state_dict`. Each tuple ends with a name that earlier versions lack."""
 
 STORED = VERSIONS[VERSION]
 

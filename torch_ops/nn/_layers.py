@@ -414,8 +414,8 @@ class BoxCox(PowerLayer):
             output and the inverse finite and moderate.
         clip: Whether `fit` makes the tails flat from the ends of the data. A value beyond those
             then gives the output of the nearest end, and `inverse` stays between them.
-        nonnegative: Whether `fit` has `inverse` and `inverse_mean` cut at 0, for each feature whose
-            data has no negative value.
+        nonnegative: Whether `inverse` and `inverse_mean` are cut at 0, for each feature whose
+            fitted data has no negative value. It takes effect in `fit`.
         dim: The dimension along which the features lie, in the input and in the data of `fit`.
         nan: The output for a missing value. By default that stays NaN.
         device: The device of the state.
@@ -459,8 +459,8 @@ class YeoJohnson(PowerLayer):
             output and the inverse finite and moderate.
         clip: Whether `fit` makes the tails flat from the ends of the data. A value beyond those
             then gives the output of the nearest end, and `inverse` stays between them.
-        nonnegative: Whether `fit` has `inverse` and `inverse_mean` cut at 0, for each feature whose
-            data has no negative value.
+        nonnegative: Whether `inverse` and `inverse_mean` are cut at 0, for each feature whose
+            fitted data has no negative value. It takes effect in `fit`.
         dim: The dimension along which the features lie, in the input and in the data of `fit`.
         nan: The output for a missing value. By default that stays NaN.
         device: The device of the state.

@@ -211,8 +211,8 @@ class StatefulLayer(torch.nn.Module):
             return {}
         version = version_of(stored, self._KIND)
         if not set(VERSIONS[1]) - {"version", "lambda1"} <= set(stored):
-            # These few entries must not relabel those that we keep, so we keep our version too. A
-            # tool that assigns entries one by one will send the rest, so there we take its version.
+            # Most of our own entries stay, so our version must stay too. The exception is a tool
+            # that assigns the entries one at a time, because it will go on to replace them all.
             return {"version": own["version"]} if "version" in stored and not assigns else {}
         missing = {name: own[name] for name in VERSIONS[version] if name not in stored}
         missing["version"] = stored["std"].new_tensor(version)
