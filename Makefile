@@ -18,7 +18,7 @@ COMPILE := $(BIN)/python setup.py --quiet build_ext --inplace 2>&1 \
   | sed -u -E 's|^(\[[0-9]+/[0-9]+\]) .* -c [^ ]*/([^ /]+) -o .*|\1 \2|'
 
 .PHONY: build demo test lint format bench cliffs compiled-cliffs launches coefficients clean
-.PHONY: long sweep search sanitize leaks huge emulate clang installs convert trainers other-torch
+.PHONY: long sweep search programs sanitize leaks huge emulate clang installs convert trainers other-torch
 .PRECIOUS: $(VENV)/.with-%
 
 $(VENV)/.ready:
@@ -79,11 +79,11 @@ long: $(TESTABLE)
 	$(PYTEST) -n auto --maxprocesses 4 -m long $(ARGS)
 
 sweep: ARGS = -n auto -rP
-search: ARGS = -n auto
+search programs: ARGS = -n auto
 installs: $(VENV)/.with-uv
 convert: $(VENV)/.with-openvino
 trainers: $(VENV)/.with-trainers
-sweep search leaks huge emulate installs convert trainers: $(TESTABLE)
+sweep search programs leaks huge emulate installs convert trainers: $(TESTABLE)
 	$(PYTEST) tests/slow/test_$@.py $(ARGS)
 
 # A copy of the sources in build/<target>, for a build that must not replace the usual one.

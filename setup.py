@@ -1,4 +1,8 @@
-"""Builds libmyops.so, which registers the operators, and one kernel library per instruction set."""
+"""Builds the libraries in torch_ops/_lib.
+
+libmyops.so registers the operators, and there is one library of kernels for each instruction set.
+Those need no Python. The module `calls` is Python's quick route to the operators.
+"""
 
 import hashlib
 import importlib.util
@@ -6,8 +10,10 @@ import json
 import os
 import platform
 import runpy
+import shlex
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 from setuptools import Extension, setup
@@ -55,6 +61,64 @@ def find_torch() -> bool:
     return importlib.util.find_spec("torch") is not None
 
 
+def require_python_headers() -> None:
+    if not Path(sysconfig.get_config_var("INCLUDEPY"), "Python.h").exists():
+        version = sysconfig.get_python_version()
+        sys.exit(
+            "torch_ops needs Python's headers, and Python.h is missing. Install the package "
+            f"python{version}-dev on Debian or Ubuntu, or python{version}-devel on Fedora or RHEL."
+        )
+
+
+def prepare_environment() -> None:
+    """Setuptools reads the compiler's settings from these variables."""
+    for name in {"CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS"} & set(os.environ):
+        given = shlex.split(os.environ[name])
+        os.environ[name] = shlex.join(flag for flag in given if flag not in FLAGS["DROPPED"])
+    # A Python for macOS may have been built for two processors, but torch is built for one.
+    os.environ.setdefault("ARCHFLAGS", f"-arch {platform.machine()}")
+
+
+def extensions() -> list[Extension]:
+    from torch.utils import cpp_extension
+    from torch.utils.cpp_extension import CppExtension
+
+    is_gcc = cpp_extension.check_compiler_is_gcc(cpp_extension.get_cxx_compiler())
+    # As system headers, torch's raise no warnings of their own.
+    flags = FLAGS["COMMON"] + [f"-isystem{path}" for path in cpp_extension.include_paths()]
+    flags += [f"-I{Path('csrc').resolve()}"]
+    flags += os.environ.get("TORCH_OPS_CXXFLAGS", "").split()
+    flags += FLAGS["EXACT"] + (FLAGS["GCC_EXACT"] if is_gcc else [])
+    flags += FLAGS["X86_EXACT"] if platform.machine() == "x86_64" else []
+    kernel_flags = FLAGS["KERNELS"] + (FLAGS["GCC_KERNELS"] if is_gcc else [])
+
+    operators = CppExtension(
+        "torch_ops._lib.libmyops",
+        [as_one_source(*folders) for folders in FLAGS["OPERATOR_UNITS"]],
+        extra_compile_args=[*FLAGS["OPERATORS"], *flags],
+        extra_link_args=FLAGS["LINKER"],
+        # This leaves out libtorch_python, so that a C++ program can load the library.
+        py_limited_api=True,
+    )
+    calls = CppExtension(
+        "torch_ops._lib.calls",
+        sources("python"),
+        extra_compile_args=[*FLAGS["OPERATORS"], *flags],
+        extra_link_args=FLAGS["LINKER"],
+    )
+    kernels = [
+        Extension(
+            f"torch_ops._lib.kernels_{name}",
+            sources(*FLAGS["KERNEL_FOLDERS"]),
+            extra_compile_args=[*kernel_flags, *flags, *isa.split()],
+            extra_link_args=FLAGS["LINKER"],
+            language="c++",
+        )
+        for name, isa in FLAGS["INSTRUCTION_SETS"].get(platform.machine(), {"DEFAULT": ""}).items()
+    ]
+    return [operators, calls, *kernels]
+
+
 def build() -> None:
     import torch
 
@@ -65,24 +129,26 @@ def build() -> None:
     untested = f"torch {release} is untested: torch_ops supports {OLDEST} to {NEWEST}."
     if series > NEWEST:
         print(untested, "Trying to build all the same.", flush=True)
+    prepare_environment()
 
-    from torch.utils import cpp_extension
-    from torch.utils.cpp_extension import BuildExtension, CppExtension
+    from torch.utils.cpp_extension import BuildExtension
 
-    # As system headers, torch's raise no warnings of their own.
-    flags = FLAGS["COMMON"] + [f"-isystem{path}" for path in cpp_extension.include_paths()]
-    flags += [f"-I{Path('csrc').resolve()}"]
-    flags += os.environ.get("TORCH_OPS_CXXFLAGS", "").split()
-    is_gcc = cpp_extension.check_compiler_is_gcc(cpp_extension.get_cxx_compiler())
-    kernel_flags = FLAGS["KERNELS"] + (FLAGS["GCC_KERNELS"] if is_gcc else [])
+    class Build(BuildExtension):
+        def get_ext_filename(self, name: str) -> str:
+            # Only the module is tied to one Python. The others are loaded by their plain names.
+            if name.split(".")[-1] == "calls":
+                return super().get_ext_filename(name)
+            return str(Path(*name.split(".")).with_suffix(".so"))
 
-    class Build(BuildExtension.with_options(no_python_abi_suffix=True)):
         def build_extension(self, extension: Extension) -> None:
             # The kernel libraries share sources, so each needs a folder for its objects.
             self.build_temp = f"build/objects/torch-{release}/{extension.name}"
             super().build_extension(extension)
 
         def run(self) -> None:
+            require_python_headers()
+            # Threads would share `build_temp`. Ninja compiles each library in parallel anyway.
+            self.parallel = None
             # Setuptools judges by the sources' dates, and would keep another release's library.
             self.force = True
             label = Path(self.get_ext_fullpath(self.extensions[0].name)).with_name("build.json")
@@ -98,33 +164,16 @@ def build() -> None:
             digest = hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
             label.write_text(json.dumps({"torch": release, "sources": digest}))
 
-    operators = CppExtension(
-        "torch_ops._lib.libmyops",
-        [
-            as_one_source("ops", "ops/inplace", "ops/support"),
-            as_one_source("autograd", "cpu/launch", "layer", "fit"),
-        ],
-        extra_compile_args=[*FLAGS["OPERATORS"], *flags],
-        # This leaves out libtorch_python, so that a C++ program can load the library.
-        py_limited_api=True,
-    )
-    kernels = [
-        Extension(
-            f"torch_ops._lib.kernels_{name}",
-            sources(*FLAGS["KERNEL_FOLDERS"]),
-            extra_compile_args=[*kernel_flags, *flags, *isa.split()],
-            language="c++",
-        )
-        for name, isa in FLAGS["INSTRUCTION_SETS"].get(platform.machine(), {"DEFAULT": ""}).items()
-    ]
     # Installers reuse a cached wheel in other environments, where a pinned requirement would have
-    # them replace the user's torch. So torch is pinned only if pip fetched it for this build, and
-    # otherwise the import checks the release.
-    requirement = f"torch=={release}" if PIP_OVERLAY in torch.__file__ else "torch"
+    # them replace the user's torch. So torch is pinned only in a wheel that `make wheel` builds, or
+    # if pip fetched it for this build. Otherwise the import checks the release.
+    is_labelled = "TORCH_OPS_PIN_TORCH" in os.environ
+    is_pinned = is_labelled or PIP_OVERLAY in torch.__file__
     setup(
-        ext_modules=[operators, *kernels],
+        ext_modules=extensions(),
         cmdclass={"build_ext": Build},
-        install_requires=[requirement, *DEPENDENCIES],
+        install_requires=[f"torch=={release}" if is_pinned else "torch", *DEPENDENCIES],
+        options={"egg_info": {"tag_build": f"+torch{release}" if is_labelled else ""}},
     )
 
 

@@ -1,16 +1,30 @@
-"""The compiler's flags, for setup.py and for the tests that cross-compile the kernels."""
+"""The compiler's flags, for setup.py and for the tests that cross-compile."""
 
 COMMON = ["-std=c++20", "-g0", "-fvisibility=hidden", "-Wall", "-Wextra"]
 # GCC reports this one inside torch's SmallVector, and clang does not know it.
 COMMON += ["-Wno-maybe-uninitialized", "-Wno-unknown-warning-option"]
 
+# The arithmetic counts on infinities and NaNs, and on each operation being rounded as written.
+# These come last, so that they undo what the user's flags say, such as -ffast-math or -Ofast.
+EXACT = ["-fno-fast-math", "-ffp-contract=off"]
+GCC_EXACT = ["-fno-single-precision-constant"]
+X86_EXACT = ["-mfpmath=sse"]
+# Given either of those two, the linker adds code that flushes denormals in the whole process.
+LINKER = ["-O2", "-fno-fast-math", "-fno-unsafe-math-optimizations"]
+# These make it add such code too, and have no opposite in every compiler, so the build drops them.
+DROPPED = ["-mdaz-ftz", "-mpc32", "-mpc64"]
+
 OPERATORS = ["-O2", "-DAT_PER_OPERATOR_HEADERS"]
 
-# The kernels' compensated arithmetic counts on each operation being rounded as written.
-KERNELS = ["-O3", "-ffp-contract=off", "-fno-strict-aliasing", "-fno-wrapv"]
+KERNELS = ["-O3", "-fno-strict-aliasing", "-fno-wrapv"]
 # Without these, GCC undoes the interleaving of their dependency chains. Clang rejects them.
 GCC_KERNELS = ["-fschedule-insns", "-fsched-pressure"]
 
+# The folders under csrc that make libmyops.so. Each list is compiled as one unit.
+OPERATOR_UNITS = [
+    ["ops", "ops/inplace", "ops/support"],
+    ["autograd", "cpu/launch", "layer", "fit"],
+]
 # The folders under csrc that are compiled once for each instruction set.
 KERNEL_FOLDERS = ["cpu/loops", "cpu/kernels", "layer/kernels", "fit/kernels"]
 

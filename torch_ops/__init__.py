@@ -18,10 +18,11 @@ from ._ops.inv_box_cox import inv_box_cox
 from ._ops.lerp import lerp
 from ._ops.lerp_inplace import lerp_
 from ._ops.select import select
+from ._ops.where import where
 from ._ops.yeo_johnson import inv_yeo_johnson, yeo_johnson
 from ._profile import LambdaProfile, profile_lambda
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 __all__ = [
     "LambdaProfile",
@@ -46,6 +47,7 @@ __all__ = [
     "profile_lambda",
     "select",
     "swa_utils",
+    "where",
     "yeo_johnson",
 ]
 

@@ -3,10 +3,8 @@
 Slow imports are made inside the functions, to keep them out of `import torch_ops`.
 """
 
-import operator
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from functools import partial
+from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 import torch
@@ -14,20 +12,15 @@ from torch._prims_common import (
     is_contiguous_for_memory_format_or_false,
     is_non_overlapping_and_dense_or_false,
 )
-from torch.fx import Node
-from torch.overrides import has_torch_function
 from torch.utils import _pytree
 from torch.utils._python_dispatch import TorchDispatchMode as TorchDispatchMode
 from torch.utils._python_dispatch import _disable_current_modes
 
 Condition: TypeAlias = bool | torch.SymBool
 Operator: TypeAlias = torch._ops.OpOverload
+Packet: TypeAlias = torch._ops.OpOverloadPacket
 
 RELEASE = tuple(map(int, torch.__version__.split(".")[:2]))
-
-# Inductor imports this module before it compiles anything, and this imports all of its passes.
-INDUCTOR = "torch._inductor.compile_fx"
-DTENSOR = "torch.distributed.tensor"
 
 InverseTransform: TypeAlias = torch.distributions.transforms._InverseTransform
 
@@ -43,41 +36,6 @@ add_to_each, copy_to_each = torch._foreach_add_, torch._foreach_copy_
 def schema_of(op: Operator) -> torch.FunctionSchema:
     """The operator's arguments and results, and whether it writes to an argument."""
     return op._schema
-
-
-class _Packet(torch._ops.OpOverloadPacket[..., Any]):
-    """An operator that remembers which overload takes which types of argument."""
-
-    _overload_of: dict[tuple[object, ...], Callable[..., Any]]
-    _stand_ins: dict[str, Callable[..., Any]]
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if has_torch_function(args):  # A mode or a subclass expects to be given the packet.
-            return self._op(*args, **kwargs)
-        types: tuple[object, ...] = (*map(type, args),)
-        if kwargs:
-            types = (*types, *kwargs, *map(type, kwargs.values()))
-        overload = self._overload_of.get(types) or self._search(types, args, kwargs)
-        return overload(*args, **kwargs) if kwargs else overload(*args)
-
-    def _search(self, types: tuple[object, ...], args: Any, kwargs: Any) -> Callable[..., Any]:
-        for name in self.overloads():
-            overload = getattr(self, name)
-            with suppress(RuntimeError):
-                torch._C._check_schema_allow_fake_script_object(overload._schema, *args, **kwargs)
-                return self._overload_of.setdefault(types, self._stand_ins.get(name, overload._op))
-        return self._op  # Torch's own search says why each overload fails.
-
-
-def remember_overloads(packet: Any, **stand_ins: Callable[..., Any]) -> Callable[..., Any]:
-    """Make `torch.ops.myops.<name>` find its overloads quickly, and return it.
-
-    Torch tries them in turn on every call, and each miss throws a C++ exception, which takes
-    several times as long as a small call. A keyword names an overload, and gives a function to call
-    in its place.
-    """
-    packet.__class__, packet._overload_of, packet._stand_ins = _Packet, {}, stand_ins
-    return packet
 
 
 def call_unrecorded(op: Operator, *args: Any) -> Any:
@@ -115,6 +73,11 @@ def is_exporting() -> bool:
     return (
         torch.compiler.is_exporting() if RELEASE >= (2, 13) else torch.compiler._is_exporting_flag
     )
+
+
+def is_compiling() -> bool:
+    """Whether Dynamo is tracing for torch.compile, and not for torch.export."""
+    return torch.compiler.is_dynamo_compiling() and not is_exporting()
 
 
 def is_fake(tensor: torch.Tensor) -> bool:
@@ -192,126 +155,6 @@ def inductor_fma(a: torch.Tensor, b: torch.Tensor, c: torch.Tensor) -> torch.Ten
     from torch._inductor import inductor_prims
 
     return inductor_prims.fma(a, b, c)
-
-
-def inductor_buffer(x: torch.Tensor) -> torch.Tensor:
-    """Have Inductor end an expression at x. It may still fuse the loops on either side."""
-    from torch._inductor import inductor_prims
-
-    return inductor_prims.force_stride_order(x, x.stride())
-
-
-def add_to_compile_cache_key(digest: str) -> None:
-    """Make the digest a part of every key of Inductor's cache.
-
-    Each key includes the identity of every device's custom pass. So this adds an empty pass for a
-    device that does not exist, with the digest as its identity. The setting `cache_key_tag` would
-    not do, because users assign it themselves and each thread has its own value.
-    """
-    from torch._inductor.codegen.common import custom_backend_passes
-    from torch._inductor.custom_graph_pass import CustomGraphModulePass
-
-    class Digest(CustomGraphModulePass):
-        def __call__(self, graph: torch.fx.GraphModule) -> None:
-            pass
-
-        def uuid(self) -> str:
-            return digest
-
-    custom_backend_passes["torch_ops"] = Digest()
-
-
-def add_joint_rewrite(
-    op: Operator, condition: Callable[[Node], bool], replacement: Callable[..., Any]
-) -> None:
-    """Have Inductor replace the calls that meet the condition, before it splits off backward."""
-    from torch._inductor.fx_passes import joint_graph
-
-    _add_rewrite(joint_graph.pass_patterns[0], op, condition, replacement)
-
-
-def add_final_rewrite(
-    op: Operator, condition: Callable[[Node], bool], replacement: Callable[..., Any]
-) -> None:
-    """Have Inductor replace the calls that meet the condition, after it has split off backward."""
-    from torch._inductor.fx_passes import post_grad
-
-    _add_rewrite(post_grad.pass_patterns[0], op, condition, replacement)
-
-
-def _add_rewrite(
-    patterns: Any, op: Operator, condition: Callable[[Node], bool], replacement: Callable[..., Any]
-) -> None:
-    from torch._inductor.pattern_matcher import CallFunctionVarArgs, register_graph_pattern
-
-    @register_graph_pattern(
-        CallFunctionVarArgs(op),
-        extra_check=lambda match: condition(match.output_node()),
-        pass_dict=patterns,
-    )
-    def rewrite(match: Any, *args: Any, **kwargs: Any) -> None:
-        match.replace_by_example(partial(replacement, **kwargs), args, run_functional_passes=False)
-
-
-def is_alias(node: Node) -> bool:
-    """Whether the node only views a tensor, or picks one of a call's results."""
-    return node.target is operator.getitem or getattr(node.target, "is_view", False)
-
-
-def works_in_memory(node: Node) -> bool:
-    """Whether Inductor stores the node's inputs and results, as for a product of matrices."""
-    from torch._inductor.lowering import needs_realized_inputs
-
-    stores = node.target in needs_realized_inputs or node.target is torch.ops.aten.addmm.default
-    return stores or node.op != "call_function"
-
-
-def add_dtensor_handler(op: Operator, handler: Callable[..., Any]) -> None:
-    """Have DTensor call the handler, with the operator's arguments, in place of a rule."""
-    from torch.distributed.tensor import DTensor
-
-    handlers: Any = DTensor._op_dispatcher._custom_op_handlers
-    handlers[op] = lambda _, args, kwargs: handler(*args, **kwargs)
-
-
-def local_shard(dtensor: Any) -> torch.Tensor:
-    """The tensor that holds this rank's shard. The public `to_local` returns only a view of it."""
-    return dtensor._local_tensor
-
-
-def add_sharding_rule(op: Operator, rule: Callable[..., Any]) -> None:
-    """Give DTensor a rule, which lists placements of the outputs and inputs on one mesh dimension.
-
-    Torch's `register_sharding` will not do: it leaves lists and flags out of its cache key, gathers
-    when a rank has no rows, and cannot turn a shape argument into the local shape.
-    """
-    from torch.distributed.tensor import DTensor
-    from torch.distributed.tensor._op_schema import OpStrategy, RuntimeSchemaInfo
-    from torch.distributed.tensor._ops.utils import expand_to_full_mesh_op_strategy
-
-    # Before 2.12, a dimension shorter than the mesh is gathered first.
-    uneven: Any = {"allow_uneven_sharding": True} if RELEASE >= (2, 12) else {}
-
-    def strategy(call: Any) -> Any:
-        arguments = [
-            a.strategies[0].output_spec if isinstance(a, OpStrategy) else a
-            for a in call.args_schema
-        ]
-        return expand_to_full_mesh_op_strategy(
-            call.get_mesh_from_args(),
-            call,
-            rule(*arguments),
-            input_index=len(schema_of(op).returns),
-            inplace_op=schema_of(op).is_mutable,
-            **uneven,
-        )
-
-    propagator = DTensor._op_dispatcher.sharding_propagator
-    keywords = [argument.name for argument in schema_of(op).arguments if argument.kwarg_only]
-    propagator.register_op_strategy(op, strategy, RuntimeSchemaInfo(1, keywords or None))
-    for index, argument in enumerate(schema_of(op).arguments):
-        if argument.name == "shape":
-            propagator.op_to_shape_and_stride_idx[op] = index
 
 
 def is_fsdp_managed(module: torch.nn.Module) -> bool:

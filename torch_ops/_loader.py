@@ -1,9 +1,11 @@
 """Loads the compiled libraries, once it is clear that they suit this torch."""
 
 import filecmp
+import importlib
 import json
 import shlex
 import sys
+from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
 import torch
@@ -67,6 +69,12 @@ def _load() -> str:
             f"torch_ops was built for torch {built}, but this is torch {running}. Rebuild it with "
             f"`{get_tools}` and then `{rebuild}`, or go back to torch {built}."
         )
+    if not record.with_name(f"calls{EXTENSION_SUFFIXES[0]}").exists():
+        get_tools, rebuild = _rebuild_commands()
+        raise ImportError(
+            f"torch_ops was built for another version of Python. Rebuild it with `{get_tools}` and "
+            f"then `{rebuild}`."
+        )
     library = record.with_name("libmyops.so")
     _check_other_copies(library)
     torch.ops.load_library(str(library))
@@ -77,6 +85,7 @@ def _load() -> str:
 
 
 _CAPABILITY = _load()
+calls = importlib.import_module("._lib.calls", __package__)
 
 
 def cpu_capability() -> str:

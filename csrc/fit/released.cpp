@@ -127,9 +127,9 @@ Tensor fit_windows_3(const Tensor& self, int64_t dim, int64_t kind, double low, 
 template <auto Translate>
 void define_with_backward(torch::Library& m, const std::string& name, const char* own_arguments) {
   const std::string arguments = c10::str(kSharedArguments, own_arguments);
-  define(m, name.c_str(), "(" + arguments + ") -> Tensor");
-  define(m, (name + "_backward").c_str(),
-         "(Tensor grad, " + arguments + ", bool[2] output_mask) -> (Tensor, Tensor)");
+  define(m, name + "(" + arguments + ") -> Tensor");
+  define(m, name + "_backward(Tensor grad, " + arguments +
+                ", bool[2] output_mask) -> (Tensor, Tensor)");
   for (const std::string& each : {name, name + "_backward"}) {
     for (const auto key : {c10::DispatchKey::CompositeImplicitAutograd,
                            c10::DispatchKey::FuncTorchBatchedDecomposition}) {
@@ -143,13 +143,13 @@ void define_with_backward(torch::Library& m, const std::string& name, const char
 
 void define_released(torch::Library& m) {
   using namespace released_file;
-  define(m, "_upgraded_state", "(Tensor stored, int kind) -> Tensor", {at::Tag::cudagraph_unsafe});
+  define(m, "_upgraded_state(Tensor stored, int kind) -> Tensor", {at::Tag::cudagraph_unsafe});
   m.impl("_upgraded_state", c10::DispatchKey::CompositeExplicitAutograd, TORCH_FN(upgraded_state));
   m.impl("_upgraded_state", c10::DispatchKey::Autograd, torch::CppFunction::makeFallthrough());
   define_with_backward<from_version_2>(m, "_power_layer", kVersion2);
   define_with_backward<from_version_3>(m, "_layer", kVersion3);
-  define_composite(m, "_fit_windows",
-                   "(Tensor self, int dim, int kind, float low, float high) -> Tensor",
+  define_composite(m,
+                   "_fit_windows(Tensor self, int dim, int kind, float low, float high) -> Tensor",
                    fit_windows_3);
 }
 

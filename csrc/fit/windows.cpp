@@ -152,8 +152,9 @@ Tensor window_states(const Tensor& self, int64_t dim, int64_t kind, double low, 
 
 void define_windows(torch::Library& m) {
   // Exported programs hold this operator. No gradient flows through it.
-  define(m, "_window_states",
-         "(Tensor self, int dim, int kind, float low, float high, bool nonnegative) -> Tensor",
+  define(m,
+         "_window_states(Tensor self, int dim, int kind, float low, float high, bool nonnegative) "
+         "-> Tensor",
          {at::Tag::cudagraph_unsafe});
   m.impl("_window_states", c10::DispatchKey::CompositeExplicitAutograd,
          TORCH_FN(windows_file::window_states));

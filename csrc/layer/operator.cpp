@@ -161,12 +161,12 @@ void define_layer(torch::Library& m) {
   using namespace layer_file;
   using torch::CppFunction;
   const FusedBackward fused("_scaler_backward", 2);
-  define(m, "_scaler", c10::str("(", kLayerArguments, ") -> Tensor"));
+  define(m, c10::str("_scaler(", kLayerArguments, ") -> Tensor"));
   m.impl("_scaler", on_cpu(CppFunction::makeFromBoxedFunction<layer_cpu>()));
   m.impl("_scaler", differentiable(fused.derivatives("LayerBackward", kLayerArity)));
 
-  define(m, "_scaler_backward",
-         c10::str("(Tensor grad, ", kLayerArguments, ", bool[2] output_mask) -> (Tensor, Tensor)"));
+  define(m, c10::str("_scaler_backward(Tensor grad, ", kLayerArguments,
+                     ", bool[2] output_mask) -> (Tensor, Tensor)"));
   m.impl("_scaler_backward", on_cpu(CppFunction::makeFromBoxedFunction<layer_backward_cpu>()));
   m.impl("_scaler_backward", differentiable());
 }

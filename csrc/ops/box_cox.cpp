@@ -1,6 +1,5 @@
 // The operators box_cox and inv_box_cox, and batch_box_cox, which is box_cox with Caffe2's
 // signature.
-#include "autograd/fused_backward.h"
 #include "cpu/kernels/parameters.h"
 #include "ops/support/curve.h"
 #include "ops/support/numbers.h"
@@ -13,12 +12,14 @@ using OptionalTensor = std::optional<Tensor>;
 constinit const CurveKernels kForward = {
     .name = "box_cox",
     .backward_name = "_box_cox_backward",
+    .node_name = "BoxCoxBackward",
     .forward = KernelRef("box_cox"),
     .backward = KernelRef("box_cox_backward"),
 };
 constinit const CurveKernels kInverse = {
     .name = "inv_box_cox",
     .backward_name = "_inv_box_cox_backward",
+    .node_name = "InvBoxCoxBackward",
     .forward = KernelRef("inv_box_cox"),
     .backward = KernelRef("inv_box_cox_backward"),
 };
@@ -74,31 +75,6 @@ Tensor call(const Tensor& self, const Exponent& lambda1, const Shift& lambda2,
   return op.call(self, as_parameter(lambda1), as_parameter(lambda2), eps);
 }
 
-template <const CurveKernels& K>
-void define_direction(torch::Library& m, const char* node) {
-  const auto schema = [](const char* lambdas) {
-    return c10::str("(Tensor self, ", lambdas, ", *, float? eps=1e-6) -> Tensor");
-  };
-  const FusedBackward fused(K.backward_name, /*count=*/3);
-  define(m, K.name, schema("Tensor lambda1, Tensor? lambda2=None"));
-  m.impl(K.name, on_cpu(TORCH_FN(forward_cpu<K>)));
-  m.impl(K.name, differentiable(fused.derivatives(node, /*arity=*/4)));
-
-  const std::string name = K.name;
-  define_composite(m, name + ".Tensor_Scalar", schema("Tensor lambda1, Scalar lambda2"),
-                   call<K, Tensor, at::Scalar>);
-  define_composite(m, name + ".Scalar", schema("Scalar lambda1, Tensor? lambda2=None"),
-                   call<K, at::Scalar, OptionalTensor>);
-  define_composite(m, name + ".Scalar_Scalar", schema("Scalar lambda1, Scalar lambda2"),
-                   call<K, at::Scalar, at::Scalar>);
-
-  define(m, K.backward_name,
-         "(Tensor grad, Tensor self, Tensor lambda1, Tensor? lambda2, float? eps, "
-         "bool[3] output_mask) -> (Tensor, Tensor, Tensor)");
-  m.impl(K.backward_name, on_cpu(TORCH_FN(backward_cpu<K>)));
-  m.impl(K.backward_name, differentiable());
-}
-
 // Gives a lambda of batch_box_cox the shape of one row of `data`.
 Tensor as_row(const char* name, const Tensor& lambda, const Tensor& data) {
   check_real("batch_box_cox", name, lambda);
@@ -120,31 +96,74 @@ at::Scalar as_row(const char*, const at::Scalar& lambda, const Tensor&) {
 
 // Each overload of batch_box_cox calls the overload of box_cox that has the same name.
 template <class Exponent, class Shift>
-void define_batch(torch::Library& m, const char* name, const char* lambdas) {
+void define_batch(torch::Library& m, const char* schema) {
   using PassedShift = std::conditional_t<std::is_same_v<Shift, Tensor>, OptionalTensor, Shift>;
   using BoxCox = Tensor(const Tensor&, const Exponent&, const PassedShift&, std::optional<double>);
-  const auto box_cox =
-      find_op<BoxCox>("box_cox", torch::jit::parseName(name).overload_name.c_str());
+  const auto box_cox = find_op<BoxCox>("box_cox", torch::jit::parseSchema(schema).overload_name());
   const auto batch = [box_cox](const Tensor& data, const Exponent& lambda1, const Shift& lambda2) {
     check_real("batch_box_cox", "data", data);
     TORCH_CHECK(data.dim() > 0, "batch_box_cox: data must have a batch dimension, got shape []");
     const Exponent exponent = as_row("lambda1", lambda1, data);
     return box_cox.call(data, exponent, as_row("lambda2", lambda2, data), 1e-6);
   };
-  define_composite(m, name, c10::str("(Tensor data, ", lambdas, ") -> Tensor"), batch);
+  define_composite(m, schema, batch);
 }
 
 }  // namespace box_cox_file
 
 void define_box_cox(torch::Library& m) {
   using namespace box_cox_file;
-  define_direction<kForward>(m, "BoxCoxBackward");
-  define_direction<kInverse>(m, "InvBoxCoxBackward");
   using at::Scalar;
-  define_batch<Tensor, Tensor>(m, "batch_box_cox", "Tensor lambda1, Tensor lambda2");
-  define_batch<Tensor, Scalar>(m, "batch_box_cox.Tensor_Scalar", "Tensor lambda1, Scalar lambda2");
-  define_batch<Scalar, Tensor>(m, "batch_box_cox.Scalar", "Scalar lambda1, Tensor lambda2");
-  define_batch<Scalar, Scalar>(m, "batch_box_cox.Scalar_Scalar", "Scalar lambda1, Scalar lambda2");
+  define(
+      m,
+      "box_cox(Tensor self, Tensor lambda1, Tensor? lambda2=None, *, float? eps=1e-6) -> Tensor");
+  define_composite(m,
+                   "box_cox.Tensor_Scalar(Tensor self, Tensor lambda1, Scalar lambda2, *, float? "
+                   "eps=1e-6) -> Tensor",
+                   call<kForward, Tensor, Scalar>);
+  define_composite(m,
+                   "box_cox.Scalar(Tensor self, Scalar lambda1, Tensor? lambda2=None, *, float? "
+                   "eps=1e-6) -> Tensor",
+                   call<kForward, Scalar, OptionalTensor>);
+  define_composite(m,
+                   "box_cox.Scalar_Scalar(Tensor self, Scalar lambda1, Scalar lambda2, *, float? "
+                   "eps=1e-6) -> Tensor",
+                   call<kForward, Scalar, Scalar>);
+  define(m,
+         "_box_cox_backward(Tensor grad, Tensor self, Tensor lambda1, Tensor? lambda2, float? eps, "
+         "bool[3] output_mask) -> (Tensor, Tensor, Tensor)");
+  implement_curve(m, kForward, TORCH_FN(forward_cpu<kForward>), TORCH_FN(backward_cpu<kForward>),
+                  /*tensors=*/3, /*arity=*/4);
+
+  define(m,
+         "inv_box_cox(Tensor self, Tensor lambda1, Tensor? lambda2=None, *, float? eps=1e-6) -> "
+         "Tensor");
+  define_composite(m,
+                   "inv_box_cox.Tensor_Scalar(Tensor self, Tensor lambda1, Scalar lambda2, *, "
+                   "float? eps=1e-6) -> Tensor",
+                   call<kInverse, Tensor, Scalar>);
+  define_composite(m,
+                   "inv_box_cox.Scalar(Tensor self, Scalar lambda1, Tensor? lambda2=None, *, "
+                   "float? eps=1e-6) -> Tensor",
+                   call<kInverse, Scalar, OptionalTensor>);
+  define_composite(m,
+                   "inv_box_cox.Scalar_Scalar(Tensor self, Scalar lambda1, Scalar lambda2, *, "
+                   "float? eps=1e-6) -> Tensor",
+                   call<kInverse, Scalar, Scalar>);
+  define(m,
+         "_inv_box_cox_backward(Tensor grad, Tensor self, Tensor lambda1, Tensor? lambda2, float? "
+         "eps, bool[3] output_mask) -> (Tensor, Tensor, Tensor)");
+  implement_curve(m, kInverse, TORCH_FN(forward_cpu<kInverse>), TORCH_FN(backward_cpu<kInverse>),
+                  /*tensors=*/3, /*arity=*/4);
+
+  define_batch<Tensor, Tensor>(
+      m, "batch_box_cox(Tensor data, Tensor lambda1, Tensor lambda2) -> Tensor");
+  define_batch<Tensor, Scalar>(
+      m, "batch_box_cox.Tensor_Scalar(Tensor data, Tensor lambda1, Scalar lambda2) -> Tensor");
+  define_batch<Scalar, Tensor>(
+      m, "batch_box_cox.Scalar(Tensor data, Scalar lambda1, Tensor lambda2) -> Tensor");
+  define_batch<Scalar, Scalar>(
+      m, "batch_box_cox.Scalar_Scalar(Tensor data, Scalar lambda1, Scalar lambda2) -> Tensor");
 }
 
 }  // namespace myops

@@ -11,8 +11,6 @@ namespace broadcast_args_file {
 
 using Sizes = c10::SymIntArrayRef;
 
-// The sizes may be symbolic. One that depends on data is taken not to be 1, and checked at run
-// time.
 std::vector<c10::SymInt> broadcast_sizes(Sizes a, Sizes b) {
   check_rank("broadcast_args", "shape1", a.size());
   check_rank("broadcast_args", "shape2", b.size());
@@ -24,17 +22,8 @@ std::vector<c10::SymInt> broadcast_sizes(Sizes a, Sizes b) {
       TORCH_SYM_CHECK(size.sym_ge(0), message(" must have no negative size"));
     }
   }
-  std::vector<c10::SymInt> shape(std::max(a.size(), b.size()), 1);
-  std::copy(a.rbegin(), a.rend(), shape.rbegin());
-  for (size_t i = 0; i < b.size(); ++i) {
-    c10::SymInt& size = shape[shape.size() - b.size() + i];
-    if (TORCH_GUARD_OR_FALSE(size.sym_eq(1))) {
-      size = b[i];
-    } else if (!TORCH_GUARD_OR_FALSE(b[i].sym_eq(1))) {
-      TORCH_SYM_CHECK(size.sym_eq(b[i]), message(" do not broadcast"));
-    }
-  }
-  return shape;
+  const auto shape = broadcast_symbolic(a, b, [&] { return message(" do not broadcast"); });
+  return {shape.begin(), shape.end()};
 }
 
 Tensor as_int64(Sizes sizes) {
@@ -73,10 +62,10 @@ Tensor with_lists(Shape1 shape1, Shape2 shape2) {
 }
 
 template <class F>
-void define_overload(torch::Library& m, const char* name, const char* signature, F function) {
-  define_composite(m, name, signature, function);
+void define_overload(torch::Library& m, const char* schema, F function) {
+  const std::string name = define_composite(m, schema, function);
   // torch.jit.trace cannot record a list of sizes for an operator that is not torch's own.
-  m.impl(name, c10::DispatchKey::Tracer, function);
+  m.impl(name.c_str(), c10::DispatchKey::Tracer, function);
 }
 
 }  // namespace broadcast_args_file
@@ -84,19 +73,18 @@ void define_overload(torch::Library& m, const char* name, const char* signature,
 void define_broadcast_args(torch::Library& m) {
   using namespace broadcast_args_file;
   // The operator reads its tensors on the host, which a CUDA graph cannot record.
-  define(m, "broadcast_args", "(Tensor shape1, Tensor shape2) -> Tensor",
-         {at::Tag::cudagraph_unsafe});
+  define(m, "broadcast_args(Tensor shape1, Tensor shape2) -> Tensor", {at::Tag::cudagraph_unsafe});
   m.impl("broadcast_args", on_cpu(TORCH_FN(broadcast_args_cpu)));
   m.impl("broadcast_args", c10::DispatchKey::Autograd, torch::CppFunction::makeFallthrough());
 
-  define_overload(m, "broadcast_args.Tensor_List", "(Tensor shape1, SymInt[] shape2) -> Tensor",
+  define_overload(m, "broadcast_args.Tensor_List(Tensor shape1, SymInt[] shape2) -> Tensor",
                   with_lists<const Tensor&, Sizes>);
-  define_overload(m, "broadcast_args.List_Tensor", "(SymInt[] shape1, Tensor shape2) -> Tensor",
+  define_overload(m, "broadcast_args.List_Tensor(SymInt[] shape1, Tensor shape2) -> Tensor",
                   with_lists<Sizes, const Tensor&>);
-  define_overload(m, "broadcast_args.Sizes", "(SymInt[] shape1, SymInt[] shape2) -> SymInt[]",
+  define_overload(m, "broadcast_args.Sizes(SymInt[] shape1, SymInt[] shape2) -> SymInt[]",
                   broadcast_sizes);
   // Stored programs call this one by name. Python never chooses it, since Sizes comes first.
-  define_overload(m, "broadcast_args.List", "(SymInt[] shape1, SymInt[] shape2) -> Tensor",
+  define_overload(m, "broadcast_args.List(SymInt[] shape1, SymInt[] shape2) -> Tensor",
                   with_lists<Sizes, Sizes>);
 }
 

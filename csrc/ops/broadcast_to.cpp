@@ -73,9 +73,9 @@ Derivatives derivatives() {
 void define_broadcast_to(torch::Library& m) {
   using namespace broadcast_to_file;
   // support/numbers.h says why the tensor form comes first.
-  define(m, "broadcast_to.Tensor", "(Tensor self, Tensor shape) -> Tensor",
+  define(m, "broadcast_to.Tensor(Tensor self, Tensor shape) -> Tensor",
          {at::Tag::dynamic_output_shape, at::Tag::cudagraph_unsafe});
-  define(m, "broadcast_to", "(Tensor self, SymInt[] shape) -> Tensor");
+  define(m, "broadcast_to(Tensor self, SymInt[] shape) -> Tensor");
   m.impl("broadcast_to", c10::DispatchKey::Tracer, TORCH_FN(broadcast_to_traced));
   m.impl("broadcast_to", on_cpu(TORCH_FN(broadcast_to_cpu)));
   m.impl("broadcast_to.Tensor", on_cpu(TORCH_FN(broadcast_to_tensor_cpu)));

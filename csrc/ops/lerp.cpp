@@ -1,6 +1,10 @@
 #include "lerp.h"
 
+#include <ATen/FunctionalTensorWrapper.h>
 #include <ATen/native/TypeProperties.h>
+
+#include "autograd/compat.h"
+#include "ops/support/numbers.h"
 
 namespace myops {
 namespace lerp_file {
@@ -23,6 +27,27 @@ Tensor lerp_cpu(const Tensor& self, const Tensor& end, const W& given) {
   Plan plan({self, end, weight.input()}, dtype);
   plan.run({kLerpKernel, at::toOpMathType(dtype)});
   return std::move(plan).result();
+}
+
+// Every compiler functionalizes, so this is where a symbolic weight becomes a tensor. If it stayed
+// a number, AOTAutograd's cache could serve a graph in which an earlier value is a constant.
+Tensor lerp_functionalized(const Tensor& self, const Tensor& end, const at::Scalar& weight) {
+  if (weight.isSymbolic()) {
+    const ScalarType dtype = lerp_dtype("lerp", self, end, weight);
+    return myops::lerp(self, end, as_parameter(weight)).to(dtype);
+  }
+  // The rest is what torch does for any operator that has no such kernel.
+  namespace functional = at::functionalization::impl;
+  functional::sync(self);
+  functional::sync(end);
+  const auto unwrapped = [](const Tensor& tensor) {
+    return functional::from_functional_tensor(tensor, /*assert_functional=*/false);
+  };
+  const at::AutoDispatchSkipFunctionalize guard;
+  const Tensor result = myops::lerp(unwrapped(self), unwrapped(end), weight);
+  const bool is_wrapped =
+      functional::isFunctionalTensor(self) || functional::isFunctionalTensor(end);
+  return is_wrapped ? functional::to_functional_tensor(result) : result;
 }
 
 }  // namespace lerp_file
@@ -74,10 +99,11 @@ Tensor lerp(const Tensor& self, const Tensor& end, const at::Scalar& weight) {
 void define_lerp(torch::Library& m) {
   using namespace lerp_file;
   // support/numbers.h says why the tensor form comes first.
-  define(m, "lerp", "(Tensor self, Tensor end, Tensor weight) -> Tensor");
-  define(m, "lerp.Scalar", "(Tensor self, Tensor end, Scalar weight) -> Tensor");
+  define(m, "lerp(Tensor self, Tensor end, Tensor weight) -> Tensor");
+  define(m, "lerp.Scalar(Tensor self, Tensor end, Scalar weight) -> Tensor");
   m.impl("lerp", on_cpu(TORCH_FN(lerp_cpu<Tensor>)));
   m.impl("lerp.Scalar", on_cpu(TORCH_FN(lerp_cpu<at::Scalar>)));
+  m.impl("lerp.Scalar", c10::DispatchKey::Functionalize, TORCH_FN(lerp_functionalized));
   m.impl("lerp", differentiable(lerp_derivatives()));
   m.impl("lerp.Scalar", differentiable(lerp_derivatives()));
 }

@@ -1,10 +1,9 @@
 // lerp's derivatives, and the operator that computes its real gradients in one pass.
-#include <ATen/ops/scalar_tensor.h>
-
 #include "autograd/fused_backward.h"
 #include "cpu/kernels/parameters.h"
 #include "cpu/launch/memory.h"
 #include "lerp.h"
+#include "ops/support/numbers.h"
 
 namespace myops {
 namespace lerp_derivatives_file {
@@ -19,43 +18,37 @@ Tensor widened(const Tensor& tensor) {
   return tensor.to(c10::promoteTypes(tensor.scalar_type(), at::kFloat));
 }
 
-// Multiplies `vector` by the derivative by argument i, which is 1 - weight for self, weight for
-// end, and end - self for the weight. Reverse mode needs the conjugate of a complex derivative.
-Tensor product(const Tensor& vector, int i, const Arguments& arguments, bool conjugate) {
-  if (i != kWeight && !arguments[kWeight].isTensor()) {
-    const at::Scalar number = arguments[kWeight].toScalar();
-    const at::Scalar weight = conjugate && number.isComplex() ? number.conj() : number;
-    if (i == kEnd) {
-      return vector.mul(weight);
-    }
-    return vector.mul(weight.isComplex()    ? at::Scalar(1.0 - weight.toComplexDouble())
-                      : weight.isSymbolic() ? at::Scalar(c10::SymFloat(1) - weight.toSymFloat())
-                                            : at::Scalar(1 - weight.toDouble()));
+Tensor tensor_of(const c10::IValue& argument) {
+  return argument.isTensor() ? argument.toTensor() : as_parameter(argument.toScalar());
+}
+
+// The derivative by argument i.
+Tensor partial(int i, const Arguments& arguments) {
+  const auto argument = [&](int k) { return widened(tensor_of(arguments[k])); };
+  switch (i) {
+    case kSelf:
+      return argument(kWeight).neg().add(1);
+    case kEnd:
+      return argument(kWeight);
+    default:
+      return argument(kEnd).sub(argument(kSelf));
   }
-  const auto argument = [&](int k) { return widened(arguments[k].toTensor()); };
-  const Tensor factor = i == kWeight ? argument(kEnd).sub(argument(kSelf))
-                        : i == kEnd  ? argument(kWeight)
-                                     : argument(kWeight).neg().add(1);
-  return vector.mul(conjugate ? factor.conj() : factor);
 }
 
 Tensors backward(const Tensors& grads, const Arguments& arguments, Needs needs) {
   const Tensor& grad = grads[0];
-  const c10::IValue& weight = arguments[kWeight];
-  // The fused operator takes neither complex values nor a symbolic weight.
-  if (grad.is_complex() || weight.isSymFloat() || weight.isSymInt()) {
+  if (grad.is_complex()) {  // The fused operator takes only real values.
     Tensors result(3);
     for (const int i : {kSelf, kEnd, kWeight}) {
-      result[i] = needs[i] ? product(grad, i, arguments, /*conjugate=*/true) : Tensor();
+      result[i] = needs[i] ? grad.mul(partial(i, arguments).conj()) : Tensor();
     }
     return result;
   }
-  // It takes only tensors. An argument that was not saved is not read either, so grad stands in.
+  // Its schema asks for every argument, but it does not read one that autograd has not saved. Any
+  // tensor can fill that place, and grad is at hand.
   Arguments tensors;
   for (const c10::IValue& argument : arguments) {
-    tensors.emplace_back(argument.isTensor() ? argument.toTensor()
-                         : argument.isNone() ? grad
-                                             : at::scalar_tensor(argument.toScalar(), at::kDouble));
+    tensors.emplace_back(argument.isNone() ? grad : tensor_of(argument));
   }
   return kFused(grad, tensors, needs);
 }
@@ -64,7 +57,7 @@ Tensors jvp(const Tensors& tangents, const Arguments& arguments) {
   Tensor sum;
   for (const int i : {kSelf, kEnd, kWeight}) {
     if (tangents[i].defined()) {
-      sum = plus(sum, product(widened(tangents[i]), i, arguments, /*conjugate=*/false));
+      sum = plus(sum, widened(tangents[i]).mul(partial(i, arguments)));
     }
   }
   return {sum};
@@ -123,9 +116,10 @@ Derivatives lerp_derivatives() {
 
 void define_lerp_derivatives(torch::Library& m) {
   using namespace lerp_derivatives_file;
-  define(m, "_lerp_backward",
-         "(Tensor grad, Tensor self, Tensor end, Tensor weight, bool[3] output_mask) -> "
-         "(Tensor, Tensor, Tensor)");
+  define(
+      m,
+      "_lerp_backward(Tensor grad, Tensor self, Tensor end, Tensor weight, bool[3] output_mask) -> "
+      "(Tensor, Tensor, Tensor)");
   m.impl("_lerp_backward", on_cpu(TORCH_FN(lerp_backward_cpu)));
   m.impl("_lerp_backward", differentiable());
 }

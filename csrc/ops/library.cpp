@@ -22,6 +22,7 @@ void define_windows(torch::Library& m);
 void define_layer(torch::Library& m);
 void define_released(torch::Library& m);
 void define_select(torch::Library& m);
+void define_where(torch::Library& m);
 void define_yeo_johnson(torch::Library& m);
 
 // This is a fragment, which leaves the namespace open to other libraries. Torch's own documentation
@@ -53,6 +54,7 @@ TORCH_LIBRARY_FRAGMENT(myops, m) {
     define_layer(m);
     define_released(m);
     define_select(m);
+    define_where(m);
     define_yeo_johnson(m);
   } catch (const c10::Error& error) {
     failure = error.what_without_backtrace();

@@ -36,7 +36,7 @@ void check(const Tensor& condition, const Tensor& x, const Tensor& y) {
       for (int64_t i = 1; i < missing; ++i) {
         hint += ", None";
       }
-      hint += "] or use torch.where";
+      hint += "] or use where";
     }
     TORCH_CHECK(false, "select: condition of shape ", brief(sizes),
                 " does not match the leading dimensions of the result's shape ", brief(shape),
@@ -124,7 +124,7 @@ Tensors select_jvp(const Tensors& tangents, const Arguments& arguments) {
 
 void define_select(torch::Library& m) {
   using namespace select_file;
-  define(m, "select", "(Tensor condition, Tensor x, Tensor y) -> Tensor");
+  define(m, "select(Tensor condition, Tensor x, Tensor y) -> Tensor");
   m.impl("select", on_cpu(TORCH_FN(select_cpu)));
   const Derivatives derivatives = {
       .name = "MyopsSelectBackward",
@@ -134,11 +134,11 @@ void define_select(torch::Library& m) {
   };
   m.impl("select", differentiable(derivatives));
 
-  define_composite(m, "select.ScalarOther", "(Tensor condition, Tensor x, Scalar y) -> Tensor",
+  define_composite(m, "select.ScalarOther(Tensor condition, Tensor x, Scalar y) -> Tensor",
                    select_number_y);
-  define_composite(m, "select.ScalarSelf", "(Tensor condition, Scalar x, Tensor y) -> Tensor",
+  define_composite(m, "select.ScalarSelf(Tensor condition, Scalar x, Tensor y) -> Tensor",
                    select_number_x);
-  define_composite(m, "select.Scalar", "(Tensor condition, Scalar x, Scalar y) -> Tensor",
+  define_composite(m, "select.Scalar(Tensor condition, Scalar x, Scalar y) -> Tensor",
                    select_numbers);
 }
 

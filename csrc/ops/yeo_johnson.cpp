@@ -1,5 +1,4 @@
 // The operators yeo_johnson and inv_yeo_johnson.
-#include "autograd/fused_backward.h"
 #include "ops/support/curve.h"
 #include "ops/support/numbers.h"
 
@@ -9,12 +8,14 @@ namespace yeo_johnson_file {
 constinit const CurveKernels kForward = {
     .name = "yeo_johnson",
     .backward_name = "_yeo_johnson_backward",
+    .node_name = "YeoJohnsonBackward",
     .forward = KernelRef("yeo_johnson"),
     .backward = KernelRef("yeo_johnson_backward"),
 };
 constinit const CurveKernels kInverse = {
     .name = "inv_yeo_johnson",
     .backward_name = "_inv_yeo_johnson_backward",
+    .node_name = "InvYeoJohnsonBackward",
     .forward = KernelRef("inv_yeo_johnson"),
     .backward = KernelRef("inv_yeo_johnson_backward"),
 };
@@ -44,27 +45,27 @@ Tensor with_number(const Tensor& self, const at::Scalar& lambda1) {
   return op.call(self, as_parameter(lambda1));
 }
 
-template <const CurveKernels& K>
-void define_direction(torch::Library& m, const char* node) {
-  const FusedBackward fused(K.backward_name, /*count=*/2);
-  define(m, K.name, "(Tensor self, Tensor lambda1) -> Tensor");
-  m.impl(K.name, on_cpu(TORCH_FN(forward_cpu<K>)));
-  m.impl(K.name, differentiable(fused.derivatives(node, /*arity=*/2)));
-  define_composite(m, c10::str(K.name, ".Scalar"), "(Tensor self, Scalar lambda1) -> Tensor",
-                   with_number<K>);
-
-  define(m, K.backward_name,
-         "(Tensor grad, Tensor self, Tensor lambda1, bool[2] output_mask) -> (Tensor, Tensor)");
-  m.impl(K.backward_name, on_cpu(TORCH_FN(backward_cpu<K>)));
-  m.impl(K.backward_name, differentiable());
-}
-
 }  // namespace yeo_johnson_file
 
 void define_yeo_johnson(torch::Library& m) {
   using namespace yeo_johnson_file;
-  define_direction<kForward>(m, "YeoJohnsonBackward");
-  define_direction<kInverse>(m, "InvYeoJohnsonBackward");
+  define(m, "yeo_johnson(Tensor self, Tensor lambda1) -> Tensor");
+  define_composite(m, "yeo_johnson.Scalar(Tensor self, Scalar lambda1) -> Tensor",
+                   with_number<kForward>);
+  define(m,
+         "_yeo_johnson_backward(Tensor grad, Tensor self, Tensor lambda1, bool[2] output_mask) -> "
+         "(Tensor, Tensor)");
+  implement_curve(m, kForward, TORCH_FN(forward_cpu<kForward>), TORCH_FN(backward_cpu<kForward>),
+                  /*tensors=*/2, /*arity=*/2);
+
+  define(m, "inv_yeo_johnson(Tensor self, Tensor lambda1) -> Tensor");
+  define_composite(m, "inv_yeo_johnson.Scalar(Tensor self, Scalar lambda1) -> Tensor",
+                   with_number<kInverse>);
+  define(m,
+         "_inv_yeo_johnson_backward(Tensor grad, Tensor self, Tensor lambda1, bool[2] output_mask) "
+         "-> (Tensor, Tensor)");
+  implement_curve(m, kInverse, TORCH_FN(forward_cpu<kInverse>), TORCH_FN(backward_cpu<kInverse>),
+                  /*tensors=*/2, /*arity=*/2);
 }
 
 }  // namespace myops

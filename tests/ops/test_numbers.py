@@ -1,10 +1,16 @@
 """Numbers, lists of sizes and NumPy arrays as arguments."""
 
+import copy
+import inspect
+import itertools
+import pickle
+import sys
+
 import numpy as np
 import pytest
 import scipy.special
 import torch
-from helpers import assert_same_bits
+from helpers import assert_same_bits, run_python
 from specs import for_each_operator, myops
 from torch import tensor
 from torch.testing import assert_close
@@ -45,6 +51,67 @@ def test_a_mode_and_a_subclass_are_given_the_packet():
         myops.lerp(x, x, 0.25)
     assert seen == [myops.lerp]
     assert type(myops.box_cox(x.as_subclass(Subclass), 0.5)) is Subclass
+
+
+@for_each_operator(lambda spec: "::_" not in spec.op.name())
+def test_an_ordinary_call_runs_no_python(spec):
+    frames = []
+    for arguments in spec.samples(5):
+        names = [formal.name for formal in spec.op._schema.arguments]
+        packet, keywords = spec.op.overloadpacket, dict(zip(names, arguments, strict=False))
+        sys.setprofile(lambda frame, event, _: event == "call" and frames.append(frame.f_code))
+        try:
+            packet(*arguments)
+            packet(**keywords)
+        finally:
+            sys.setprofile(None)
+    assert frames == []
+
+
+@not_private
+def test_a_packet_has_its_functions_docstring_and_pickles_by_name(spec):
+    packet = spec.op.overloadpacket
+    assert packet.__doc__ == getattr(torch_ops, packet.__name__).__doc__
+    assert pickle.loads(pickle.dumps(packet)) is copy.copy(packet) is packet
+    assert list(inspect.signature(packet).parameters) == ["args", "kwargs"]
+
+
+def test_a_pickled_packet_imports_the_package():
+    code = f"import pickle, torch; print(pickle.loads({pickle.dumps(myops.box_cox)})(torch.ones(()), 2))"
+    assert run_python(code) == "tensor(0.)\n"
+
+
+def test_odd_arguments_get_torchs_own_result_or_error():
+    def outcome(function, args, kwargs):
+        try:
+            return function(*args, **kwargs).tolist()
+        except (RuntimeError, TypeError, OverflowError) as error:
+            return str(error)
+
+    x = tensor([1.0, 4.0])
+    values = [
+        x,
+        None,
+        True,
+        2,
+        2**70,
+        0.5,
+        np.float64(0.5),
+        np.int64(2),
+        1j,
+        "a",
+        [2, 2],
+        (True, 2),
+    ]
+    calls = [((x, a), {}) for a in values] + [((x, x, a), {}) for a in values]
+    calls += [
+        ((x, 1), {name: a}) for name in ("eps", "lambda1", "lambda2", "other") for a in values
+    ]
+    calls += [((), {}), ((x,), {}), ((x, 1, 1, 1), {})]
+    for packet, (args, kwargs) in itertools.product(
+        (myops.box_cox, myops.lerp, myops.broadcast_to), calls
+    ):
+        assert outcome(packet, args, kwargs) == outcome(packet.op, args, kwargs)
 
 
 def test_arguments_that_no_overload_takes():

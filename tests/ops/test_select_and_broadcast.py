@@ -127,5 +127,5 @@ def test_broadcast_args_takes_sequences():
     assert torch.ops.myops.broadcast_args(x.shape, (2, 1, 4)) == [2, 3, 4]
     assert broadcast_args((), []) == ()
     assert_close(broadcast_args(x.shape, tensor([2, 1, 4], dtype=torch.int32)), tensor([2, 3, 4]))
-    with pytest.raises(RuntimeError, match="int32 or int64"):
+    with pytest.raises(RuntimeError, match="argument 'shape1'"):
         broadcast_args([1.5], [1])

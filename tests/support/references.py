@@ -102,6 +102,16 @@ def select_with_numbers(condition, x, y):
     return select(condition, torch.as_tensor(x, dtype=dtype), torch.as_tensor(y, dtype=dtype))
 
 
+def where(condition, x, y):
+    rank = max(getattr(value, "ndim", 0) for value in (condition, x, y))
+    padded = condition[(None,) * (rank - condition.ndim)]
+    return (
+        select(padded, x, y)
+        if torch.is_tensor(x) and torch.is_tensor(y)
+        else select_with_numbers(padded, x, y)
+    )
+
+
 def broadcast_to(self, shape):
     return torch.tensor(np.broadcast_to(as_numpy(self), [int(n) for n in shape])).view(self.dtype)
 

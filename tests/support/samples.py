@@ -106,6 +106,20 @@ def select(source):
     return source.tensor(leading, torch.bool), *source.one_of((x, y), (y, x))
 
 
+def where(source):
+    """Any argument may have the fewest dimensions."""
+    _, x, y = select(source)
+    shape = torch.broadcast_shapes(x.shape, y.shape)
+    own = source.one_of(source.within(shape), source.within(shape), [2, *shape])
+    return source.tensor(own, torch.bool), x, y
+
+
+def where_with_numbers(source, *places):
+    _, x, y = select_with_numbers(source, *places)
+    shape = next((t.shape for t in (x, y) if torch.is_tensor(t)), source.shape())
+    return source.tensor(source.within(shape), torch.bool), x, y
+
+
 def broadcast_to(source, as_tensor=False):
     shape = source.shape()
     self = source.tensor(source.within(shape), source.dtype(ALL_DTYPES), specials=NON_FINITE)

@@ -179,6 +179,17 @@ SPECS = [
         copies=True,
     ),
     Spec(
+        myops.where.default,
+        samples.where,
+        references.where,
+        [
+            ((ones(2), ones(2), ones(2)), "got torch.float32; pass condition != 0"),
+            ((ones(2) > 0, ones(2, 3), ones()), "input of shape [2, 3] does not broadcast"),
+            ((ones() > 0, ones(2), ones(3)), "other of shape [3] does not broadcast"),
+        ],
+        copies=True,
+    ),
+    Spec(
         myops.broadcast_to.default,
         samples.broadcast_to,
         references.broadcast_to,
@@ -231,10 +242,12 @@ def transform_with_numbers(op, *places):
 
 def select_with_numbers(op, *places):
     branches = [0.5 if i in places else ones(2) for i in (1, 2)]
+    is_where = op.overloadpacket is myops.where
+    sample = samples.where_with_numbers if is_where else samples.select_with_numbers
     return Spec(
         op,
-        lambda s: samples.select_with_numbers(s, *places),
-        references.select_with_numbers,
+        lambda s: sample(s, *places),
+        references.where if is_where else references.select_with_numbers,
         [((ones(2), *branches), "condition must be bool")],
         copies=True,
         differentiable=len(places) < 2,
@@ -266,6 +279,9 @@ NUMBER_SPECS = [
     select_with_numbers(myops.select.ScalarSelf, 1),
     select_with_numbers(myops.select.ScalarOther, 2),
     select_with_numbers(myops.select.Scalar, 1, 2),
+    select_with_numbers(myops.where.ScalarSelf, 1),
+    select_with_numbers(myops.where.ScalarOther, 2),
+    select_with_numbers(myops.where.Scalar, 1, 2),
     broadcast_args_with_lists(myops.broadcast_args.List_Tensor, 0),
     broadcast_args_with_lists(myops.broadcast_args.Tensor_List, 1),
     broadcast_args_with_lists(myops.broadcast_args.List, 0, 1),

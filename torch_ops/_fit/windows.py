@@ -1,6 +1,7 @@
 """A fit for each window of a batch, as one operator that compilers can keep whole."""
 
 import math
+import sys
 from typing import Literal
 
 import torch
@@ -69,7 +70,9 @@ def fit_windows(
         raise TypeError(f"fit_windows takes a tensor and one dimension, got {types}")
     if isinstance(x, Tensor) and not -x.ndim <= dim < x.ndim:
         raise IndexError(f"fit_windows: dim is {dim}, but x has shape {checks.brief(x.shape)}")
-    options = int(kind), float(low), float(high), bool(nonnegative)
+    # AOTInductor stores these numbers in JSON, which has no infinity.
+    low, high = max(float(low), -sys.float_info.max), min(float(high), sys.float_info.max)
+    options = int(kind), low, high, bool(nonnegative)
     entries = WINDOW_STATES(x.detach(), dim, *options).unbind()
     # A proxy of torch.fx can be indexed, but not iterated over.
     return Scaler._of([entries[i] for i in range(len(ENTRIES))], kind, standardize=True)

@@ -6,23 +6,25 @@ from types import ModuleType
 
 import wrapt
 
-from .. import _compat
-
 
 def install() -> None:
-    """Register with DTensor, Inductor and distributed checkpoints, once the program imports them.
+    """Register with DTensor and the compiler, once the program imports them.
 
     Importing one takes about a second, which a program that uses none should not pay.
     """
-    _register_after(_compat.DTENSOR, ".dtensor", "Its operators will refuse DTensors.")
+    _register_after("torch.distributed.tensor", ".dtensor", "Its operators will refuse DTensors.")
     _register_after(
-        "torch.distributed.checkpoint", ".checkpoint", "Use allow_partial_load for older layers."
+        "torch._dynamo", ".dynamo", "In compiled code, give NumPy numbers only to its functions."
+    )
+    # Inductor imports this module before it compiles anything, and this imports all of its passes.
+    _register_after(
+        "torch._inductor.compile_fx",
+        ".inductor",
+        "Compiled code will call its kernels without fusing them. Do not compile foreach_lerp_ or "
+        "stochastic rounding, and clear the compile cache when you upgrade torch_ops.",
     )
     _register_after(
-        _compat.INDUCTOR,
-        ".inductor",
-        "Compiled code will call its kernels without fusing them; clear the compile cache when "
-        "you upgrade torch_ops.",
+        "torch.distributed.checkpoint", ".checkpoint", "Use allow_partial_load for older layers."
     )
 
 

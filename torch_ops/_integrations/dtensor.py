@@ -3,13 +3,15 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import partial
-from typing import cast
+from typing import Any, cast
 
 from torch import Tensor
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
+from torch.distributed.tensor._op_schema import OpStrategy, RuntimeSchemaInfo
+from torch.distributed.tensor._ops.utils import expand_to_full_mesh_op_strategy
 
-from .._compat import Operator, add_dtensor_handler, add_sharding_rule, local_shard
+from .._compat import RELEASE, Operator, schema_of
 from .._ops.foreach_lerp import for_each_pair
 from .._registry import sharding
 from .._registry.records import RECORDS, Declined, Function
@@ -52,7 +54,7 @@ def _local_operand(label: str, operand: Tensor, self: Tensor, *, is_weight: bool
     wanted = [Replicate() if is_weight and p.is_partial() else p for p in self.placements]
     if list(operand.placements) != wanted or operand.shape != self.shape:
         operand = cast(DTensor, operand.expand(self.shape)).redistribute(self.device_mesh, wanted)
-    return local_shard(operand)
+    return _local_shard(operand)
 
 
 def _local_target(label: str, self: Tensor) -> Tensor:
@@ -60,7 +62,7 @@ def _local_target(label: str, self: Tensor) -> Tensor:
         return self
     if any(isinstance(p, Partial) and p.reduce_op not in ("sum", "avg") for p in self.placements):
         raise RuntimeError(f"{label}: self is {self.placements}, which a sum cannot update")
-    return local_shard(self)
+    return _local_shard(self)
 
 
 def _local_seed(seed: Tensor, layout: _Layout | None, group: int) -> Tensor:
@@ -120,9 +122,51 @@ def _pairwise(
         op(*lists, _local_seed(seed, layout, group))
 
 
+def _add_handler(op: Operator, handler: Function) -> None:
+    """Have DTensor call the handler, with the operator's arguments, in place of a rule."""
+    handlers: Any = DTensor._op_dispatcher._custom_op_handlers
+    handlers[op] = lambda _, args, kwargs: handler(*args, **kwargs)
+
+
+def _local_shard(dtensor: Any) -> Tensor:
+    """The tensor that holds this rank's shard. The public `to_local` returns only a view of it."""
+    return dtensor._local_tensor
+
+
+def _add_sharding_rule(op: Operator, rule: Function) -> None:
+    """Give DTensor a rule, which lists placements of the outputs and inputs on one mesh dimension.
+
+    Torch's `register_sharding` will not do: it leaves lists and flags out of its cache key, gathers
+    when a rank has no rows, and cannot turn a shape argument into the local shape.
+    """
+    # Before 2.12, a dimension shorter than the mesh is gathered first.
+    uneven: Any = {"allow_uneven_sharding": True} if RELEASE >= (2, 12) else {}
+
+    def strategy(call: Any) -> Any:
+        arguments = [
+            a.strategies[0].output_spec if isinstance(a, OpStrategy) else a
+            for a in call.args_schema
+        ]
+        return expand_to_full_mesh_op_strategy(
+            call.get_mesh_from_args(),
+            call,
+            rule(*arguments),
+            input_index=len(schema_of(op).returns),
+            inplace_op=schema_of(op).is_mutable,
+            **uneven,
+        )
+
+    propagator = DTensor._op_dispatcher.sharding_propagator
+    keywords = [argument.name for argument in schema_of(op).arguments if argument.kwarg_only]
+    propagator.register_op_strategy(op, strategy, RuntimeSchemaInfo(1, keywords or None))
+    for index, argument in enumerate(schema_of(op).arguments):
+        if argument.name == "shape":
+            propagator.op_to_shape_and_stride_idx[op] = index
+
+
 def register() -> None:
     for op, record in RECORDS.items():
         if record.sharding is sharding.pairwise:
-            add_dtensor_handler(op, partial(_pairwise, op))
+            _add_handler(op, partial(_pairwise, op))
         elif not isinstance(record.sharding, Declined):
-            add_sharding_rule(op, partial(_placements, record.sharding))
+            _add_sharding_rule(op, partial(_placements, record.sharding))

@@ -7,17 +7,17 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from .._compat import remember_overloads
 from .._registry import curves, symbolic
 from .._registry.arithmetic import finite_or_zero, limit_of_power, only_where, series, two_sum
 from .._registry.curves import at_element_dtype
 from .._registry.numbers import Parameter, as_argument, plain
+from .._registry.packets import publish
 from .._registry.records import Function, beside
 
 DEFAULT_EPS = 1e-6
 
-_BOX_COX = remember_overloads(torch.ops.myops.box_cox)
-_BATCH_BOX_COX = remember_overloads(torch.ops.myops.batch_box_cox)
+_BOX_COX = torch.ops.myops.box_cox
+_BATCH_BOX_COX = torch.ops.myops.batch_box_cox
 
 
 def box_cox(
@@ -69,9 +69,6 @@ def call(
     if symbolic.has_proxy(lambda1, lambda2, eps):
         return symbolic.record(function, self, lambda1, lambda2, eps=eps)
     exponent, shift = as_argument(lambda1, self), as_argument(lambda2, self)
-    # Passing a keyword to an operator adds a third to the time of a small call.
-    if type(eps) is float and eps == DEFAULT_EPS:
-        return op(self, exponent, shift)
     return op(self, exponent, shift, eps=plain(eps))
 
 
@@ -251,3 +248,5 @@ def _partials(
 
 curves.register_curve(torch.ops.myops.box_cox.default, partial(fake, "box_cox"), _definition)
 curves.register_backward(torch.ops.myops._box_cox_backward.default, _partials)
+publish(_BOX_COX, box_cox)
+publish(_BATCH_BOX_COX, batch_box_cox)

@@ -5,10 +5,12 @@ from typing import Any, NoReturn, overload
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
+from torch.overrides import has_torch_function
 
-from .._compat import assert_on_device, call_unrecorded, is_jit_tracing, remember_overloads
+from .._compat import assert_on_device, call_unrecorded, is_jit_tracing
 from .._registry import batching, checks, symbolic
 from .._registry.checks import Shape
+from .._registry.packets import publish
 from .._registry.records import Declined, Record, register
 
 _BROADCAST_ARGS = torch.ops.myops.broadcast_args
@@ -46,30 +48,30 @@ def broadcast_args(shape1: Tensor | Shape, shape2: Tensor | Shape) -> Tensor | t
     """
     if symbolic.has_proxy(shape1, shape2):
         return symbolic.record(broadcast_args, shape1, shape2)
-    if isinstance(shape1, Tensor) and isinstance(shape2, Tensor):
-        return _OP(shape1, shape2)
     result = _BROADCAST_ARGS(_as_argument(shape1), _as_argument(shape2))
-    if isinstance(shape1, Tensor) or isinstance(shape2, Tensor):
-        return result
-    sizes: Any = result.unbind() if isinstance(result, Tensor) else result
-    return torch.Size(sizes)
+    return result if isinstance(result, Tensor) else torch.Size(result)
 
 
-def _as_argument(shape: Tensor | Shape) -> Tensor | Shape:
-    """A list of integers, or else a tensor. One of floats is left for the operator to refuse."""
-    if not isinstance(shape, Tensor):
-        if all(isinstance(size, (int, torch.SymInt)) for size in shape):
-            return list(shape)
-        # Under torch.jit.trace, sizes are tensors. Reading them would fix them in the trace.
-        shape = torch.stack([torch.as_tensor(size, device="cpu") for size in shape])
-    return shape.long() if shape.dtype == torch.int32 else shape
+def _as_argument(shape: Any) -> Any:
+    """Torch's route takes no sequence but a list or a tuple."""
+    return shape if isinstance(shape, Tensor) else list(shape)
 
 
-def _sizes(shape1: Shape, shape2: Shape) -> list[Any]:
-    """Stands in for the overload `Sizes`, whose result torch.export and torch.jit cannot save."""
-    if is_jit_tracing() and any(isinstance(size, Tensor) for size in (*shape1, *shape2)):
-        return list(broadcast_args(shape1, shape2))
-    return call_unrecorded(_SIZES, shape1, shape2)
+def _by_torch(*args: Any, **kwargs: Any) -> Any:
+    """Torch's route, except that no tracer sees the overload `Sizes`, which none can save."""
+    shapes = [*args, *(kwargs[name] for name in ("shape1", "shape2") if name in kwargs)]
+    are_lists = len(shapes) == 2 and all(isinstance(shape, list | tuple) for shape in shapes)
+    if not are_lists or has_torch_function(shapes):
+        return _BROADCAST_ARGS.op(*args, **kwargs)
+    if is_jit_tracing() and any(isinstance(size, Tensor) for shape in shapes for size in shape):
+        # There the sizes are tensors, and reading them would fix them in the trace.
+        return list(_OP(*map(_stacked, shapes)).unbind())
+    return call_unrecorded(_SIZES, *args, **kwargs)
+
+
+def _stacked(sizes: Shape) -> Tensor:
+    pieces = [torch.as_tensor(size, device="cpu")[None] for size in sizes]
+    return torch.cat([torch.empty(0, dtype=torch.int64, device="cpu"), *pieces])
 
 
 def _fake(shape1: Tensor, shape2: Tensor) -> Tensor:
@@ -113,4 +115,4 @@ register(
     ),
     _OP,
 )
-remember_overloads(_BROADCAST_ARGS, Sizes=_sizes)
+publish(_BROADCAST_ARGS, broadcast_args, fallback=_by_torch)

@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from .._compat import is_fake, is_jit_tracing, known, remember_overloads, require
+from .._compat import is_fake, is_jit_tracing, known, require
 from .._registry import batching, checks, sharding, symbolic
 from .._registry.checks import brief
+from .._registry.packets import publish
 from .._registry.records import Declined, Fusion, Record, register
 
 _BROADCAST_TO = torch.ops.myops.broadcast_to
@@ -45,11 +47,12 @@ def broadcast_to(self: Tensor, shape: Sequence[int] | Tensor) -> Tensor:
     return _BROADCAST_TO(self, shape)
 
 
-def _with_sizes(self: Tensor, shape: Sequence[int]) -> Tensor:
-    # torch.jit.trace follows changing sizes only into torch's own operators.
-    if is_jit_tracing():
+def _by_torch(*args: Any, **kwargs: Any) -> Tensor:
+    """Torch's route, except that torch.jit.trace follows changing sizes only into its own calls."""
+    if is_jit_tracing() and len(args) == 2 and not isinstance(args[1], Tensor):
+        self, shape = args
         return self.expand(shape).clone(memory_format=torch.contiguous_format)
-    return _LIST(self, shape)
+    return _BROADCAST_TO.op(*args, **kwargs)
 
 
 def _checked_sizes(self: Tensor, shape: Sequence[int]) -> list[int]:
@@ -167,4 +170,4 @@ register(
     ),
     _TENSOR,
 )
-remember_overloads(_BROADCAST_TO, default=_with_sizes)
+publish(_BROADCAST_TO, broadcast_to, fallback=_by_torch)

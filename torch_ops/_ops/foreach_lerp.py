@@ -6,18 +6,19 @@ from typing import TypeVar, cast
 import torch
 from torch import Tensor
 
-from .._compat import is_exporting, is_jit_tracing, require
+from .._compat import is_compiling, is_jit_tracing, require
 from .._registry import batching, numbers, sharding, symbolic
 from .._registry.checks import SHORT, brief
+from .._registry.packets import make_quick, publish
 from .._registry.records import Declined, Record, register
 from . import lerp, lerp_batches, stochastic_lerp
 from .lerp import Weight
 from .lerp_update import check_update, unbatched_self
 
 # csrc/ops/inplace/foreach_lerp.cpp says how these three differ.
-_WITH_NUMBER = torch.ops.myops.foreach_lerp_.default
-_PAIRS = torch.ops.myops._lerp_pairs_.default
-_PAIRS_WHOLE = torch.ops.myops._lerp_pairs_whole_.default
+_WITH_NUMBER = torch.ops.myops.foreach_lerp_
+_PAIRS = torch.ops.myops._lerp_pairs_
+_PAIRS_WHOLE = torch.ops.myops._lerp_pairs_whole_
 
 _Item = TypeVar("_Item")
 
@@ -77,7 +78,8 @@ def foreach_lerp_(
     if not is_shared and len(weights) != len(targets):
         raise RuntimeError(_wrong_count(len(targets), len(weights)))
     stochastic = stochastic and has_short(targets)
-    if numbers.is_number(weight) and not stochastic and not numbers.needs_tensor(weight):
+    needs_tensor = stochastic or is_compiling() or numbers.is_traced_numpy(weight)
+    if numbers.is_number(weight) and not needs_tensor:
         _WITH_NUMBER(targets, sources, numbers.plain(weight))
         return
     check_same_shapes(targets, sources)
@@ -117,9 +119,8 @@ def update_pairs(
     is_wide = any(t.dtype in (torch.float64, torch.complex128) for t in self + end)
     dtype = torch.float64 if is_wide else torch.float32
     tensors = [w if isinstance(w, Tensor) else numbers.as_tensor(w, dtype) for w in weights]
-    is_compiling = torch.compiler.is_dynamo_compiling() and not is_exporting()
     # On other devices Inductor fuses the pairs, so there it should see them one by one.
-    op = _PAIRS_WHOLE if is_compiling and all(t.is_cpu for t in self) else _PAIRS
+    op = _PAIRS_WHOLE if is_compiling() and all(t.is_cpu for t in self) else _PAIRS
     op(self, end, tensors, seed)
 
 
@@ -231,7 +232,9 @@ register(
         sharding=sharding.pairwise,
         fusion=Declined("Inductor sees lerp and copies, or on the CPU the whole threaded job"),
     ),
-    _WITH_NUMBER,
-    _PAIRS,
-    _PAIRS_WHOLE,
+    _WITH_NUMBER.default,
+    _PAIRS.default,
+    _PAIRS_WHOLE.default,
 )
+make_quick(_PAIRS)
+publish(_WITH_NUMBER, foreach_lerp_)

@@ -7,7 +7,6 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from .._compat import remember_overloads
 from .._registry.arithmetic import (
     expm1,
     finite_or_zero,
@@ -19,9 +18,10 @@ from .._registry.arithmetic import (
 )
 from .._registry.curves import at_element_dtype, register_backward, register_curve
 from .._registry.numbers import Parameter
+from .._registry.packets import publish
 from .box_cox import DEFAULT_EPS, call, fake
 
-_INVERSE = remember_overloads(torch.ops.myops.inv_box_cox)
+_INVERSE = torch.ops.myops.inv_box_cox
 
 
 def inv_box_cox(
@@ -187,3 +187,4 @@ def _partials(
 
 register_curve(torch.ops.myops.inv_box_cox.default, partial(fake, "inv_box_cox"), _definition)
 register_backward(torch.ops.myops._inv_box_cox_backward.default, _partials)
+publish(_INVERSE, inv_box_cox)

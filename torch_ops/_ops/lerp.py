@@ -9,12 +9,13 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
-from .._compat import inductor_fma, remember_overloads
+from .._compat import inductor_fma
 from .._loader import cpu_capability
 from .._registry import batching, checks, numbers, sharding, symbolic
 from .._registry.arithmetic import summed_to
 from .._registry.checks import Shape
 from .._registry.layout import empty_result
+from .._registry.packets import publish
 from .._registry.records import (
     Fusion,
     Record,
@@ -25,8 +26,7 @@ from .._registry.records import (
     register_expansion,
 )
 
-remember_overloads(torch.ops.myops.lerp)
-_TENSOR, _SCALAR = torch.ops.myops.lerp.default, torch.ops.myops.lerp.Scalar
+_LERP = torch.ops.myops.lerp
 _BACKWARD = torch.ops.myops._lerp_backward.default
 _END_DTYPES = (*checks.FLOATS, torch.complex64, torch.complex128)
 
@@ -61,15 +61,12 @@ def lerp(self: Tensor, end: Tensor, weight: Tensor | complex) -> Tensor:
         >>> torch_ops.lerp(torch.tensor([0.0, 10.0]), torch.tensor([4.0, 20.0]), 0.25)
         tensor([ 1.0000, 12.5000])
     """
-    if isinstance(weight, Tensor):
-        return _TENSOR(self, end, weight)
     if symbolic.has_proxy(weight):
         return symbolic.record(lerp, self, end, weight)
-    if numbers.needs_tensor(weight):
-        # As a tensor, a weight that changes from call to call does not cause a new compile.
+    if numbers.is_traced_numpy(weight):
         dtype = result_dtype("lerp", self, end, numbers.kind_of(weight))
-        return _TENSOR(self, end, numbers.as_tensor(weight, checks.compute_dtype(dtype))).to(dtype)
-    return _SCALAR(self, end, numbers.plain(weight))
+        return _LERP(self, end, numbers.as_tensor(weight)).to(dtype)
+    return _LERP(self, end, numbers.plain(weight))
 
 
 def result_dtype(op: str, self: Tensor, end: Tensor, weight: Weight) -> torch.dtype:
@@ -211,8 +208,8 @@ _RECORD = Record(
     sharding=sharding.elementwise,
     fusion=Fusion(partial(definition, fma=_fma)),
 )
-register(_RECORD, _TENSOR)
-register(_RECORD, _SCALAR, kernel=_kernel_for_number)
+register(_RECORD, _LERP.default)
+register(_RECORD, _LERP.Scalar, kernel=_kernel_for_number)
 register(
     Record(
         fake=_backward_fake,
@@ -224,3 +221,4 @@ register(
     _BACKWARD,
 )
 register_expansion(_BACKWARD, _gradients)
+publish(_LERP, lerp)

@@ -5,16 +5,15 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from .._compat import remember_overloads
 from .._registry import batching, checks, numbers, sharding, symbolic
+from .._registry.packets import publish
 from .._registry.records import Declined, Record, beside, register
 from .foreach_lerp import update_pairs
 from .lerp import Weight, batch_argument, in_few_launches, result_dtype
 from .lerp_update import check_update, unbatched_self
 from .stochastic_lerp import draw_seed
 
-remember_overloads(torch.ops.myops.lerp_)
-_TENSOR, _SCALAR = torch.ops.myops.lerp_.default, torch.ops.myops.lerp_.Scalar
+_LERP_ = torch.ops.myops.lerp_
 
 
 @torch.fx.node.has_side_effect
@@ -60,13 +59,9 @@ def lerp_(
     if stochastic and self.dtype in checks.SHORT:
         update_pairs([self], [end], [weight], draw_seed(self.device, generator))
         return self
-    if isinstance(weight, Tensor):
-        return _TENSOR(self, end, weight)
-    if numbers.needs_tensor(weight):
-        # As a tensor, a weight that changes from call to call does not cause a new compile.
-        dtype = checks.compute_dtype(result_dtype("lerp_", self, end, numbers.kind_of(weight)))
-        return _TENSOR(self, end, numbers.as_tensor(weight, dtype))
-    return _SCALAR(self, end, numbers.plain(weight))
+    if numbers.is_traced_numpy(weight):
+        return _LERP_(self, end, numbers.as_tensor(weight))
+    return _LERP_(self, end, numbers.plain(weight))
 
 
 def _update(self: Tensor, end: Tensor, weight: Weight) -> Tensor:
@@ -96,6 +91,7 @@ register(
         sharding=sharding.elementwise,
         fusion=Declined("Inductor sees lerp and a copy, which it fuses or puts back together"),
     ),
-    _TENSOR,
-    _SCALAR,
+    _LERP_.default,
+    _LERP_.Scalar,
 )
+publish(_LERP_, lerp_)

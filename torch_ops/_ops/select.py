@@ -1,23 +1,28 @@
 """Choosing between two tensors by a condition."""
 
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import torch
 from torch import Tensor
 
-from .._compat import remember_overloads
 from .._registry import batching, checks, numbers, sharding, symbolic
 from .._registry.checks import brief
 from .._registry.layout import empty_result, has_strides
-from .._registry.records import Fusion, Record, on_one_device, register
+from .._registry.packets import publish
+from .._registry.records import Function, Fusion, Record, on_one_device, register
 
-_SELECT, _OP = remember_overloads(torch.ops.myops.select), torch.ops.myops.select.default
+Branch: TypeAlias = Tensor | numbers.Number
+
+_SELECT = torch.ops.myops.select
 # An error message suggests indexing the condition with None, up to this many times.
 _LONGEST_HINT = 8
 
 
-def select(condition: Tensor, x: Tensor | complex, y: Tensor | complex) -> Tensor:
+def select(condition: Tensor, x: Branch, y: Branch) -> Tensor:
     """Take `x` where `condition` holds and `y` elsewhere. This is unrelated to `torch.select`.
+
+    A short condition picks rows. To replace `torch.where`, use `where` instead.
 
     Args:
         condition: A bool tensor. If it has at least as many dimensions as both branches, it
@@ -40,15 +45,18 @@ def select(condition: Tensor, x: Tensor | complex, y: Tensor | complex) -> Tenso
         tensor([[1, 2],
                 [0, 0]])
     """
-    if isinstance(x, Tensor) and isinstance(y, Tensor):
-        return _OP(condition, x, y)
+    return call(select, _SELECT, condition, x, y)
+
+
+def call(function: Function, op: Function, condition: Tensor, x: Branch, y: Branch) -> Tensor:
+    """Call `op`, which is `select` or `where`, on behalf of the public `function`."""
     if symbolic.has_proxy(x, y):
-        return symbolic.record(select, condition, x, y)
-    if torch.compiler.is_dynamo_compiling() and (numbers.is_numpy(x) or numbers.is_numpy(y)):
-        # Dynamo follows a NumPy number only as a tensor, which must not raise the result's dtype.
-        dtype = _SELECT(condition, numbers.kind_of(x), numbers.kind_of(y)).dtype
+        return symbolic.record(function, condition, x, y)
+    if numbers.is_traced_numpy(x) or numbers.is_traced_numpy(y):
+        # The tensor that stands for the number must not raise the result's dtype.
+        dtype = op(condition, numbers.kind_of(x), numbers.kind_of(y)).dtype
         x, y = (v if isinstance(v, Tensor) else numbers.as_tensor(v, dtype) for v in (x, y))
-    return _SELECT(condition, numbers.plain(x), numbers.plain(y))
+    return op(condition, numbers.plain(x), numbers.plain(y))
 
 
 def _result_dtype(x: Tensor, y: Tensor) -> torch.dtype:
@@ -70,7 +78,7 @@ def _check_leading(sizes: list[int], shape: list[int]) -> None:
         trailing = all(m in (1, n) for m, n in zip(sizes, shape[missing:], strict=True))
         if trailing and missing <= _LONGEST_HINT:
             fix = f"condition[{', '.join(['None'] * missing)}]"
-            text += f"; it fits the trailing dimensions, so pass {fix} or use torch.where"
+            text += f"; it fits the trailing dimensions, so pass {fix} or use where"
         return text
 
     checks.check_expands(sizes, shape[: len(sizes)], message)
@@ -143,7 +151,7 @@ def _vmap(
     # Type promotion gives 0-dim tensors less weight, but a batch of them has a dimension. So both
     # branches are first converted to the dtype of one sample's result.
     x = batching.full_batch(x.to(like.dtype), dims[1], like.ndim, info.batch_size)
-    return _OP(condition, x, batching.batch_first(y.to(like.dtype), dims[2], like.ndim)), 0
+    return _SELECT(condition, x, batching.batch_first(y.to(like.dtype), dims[2], like.ndim)), 0
 
 
 def _sharding(condition: sharding.Shaped, x: sharding.Shaped, y: sharding.Shaped) -> sharding.Ways:
@@ -164,6 +172,7 @@ register(
         sharding=_sharding,
         fusion=Fusion(_fused),
     ),
-    _OP,
+    _SELECT.default,
     kernel=_kernel,
 )
+publish(_SELECT, select)

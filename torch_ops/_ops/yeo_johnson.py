@@ -6,15 +6,16 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from .._compat import Operator, remember_overloads
+from .._compat import Operator
 from .._registry import symbolic
 from .._registry.arithmetic import sign_where
 from .._registry.curves import at_element_dtype, fake, register_backward, register_curve
 from .._registry.numbers import Parameter, as_argument
+from .._registry.packets import publish
 
 _myops = torch.ops.myops
-_FORWARD = remember_overloads(_myops.yeo_johnson)
-_INVERSE = remember_overloads(_myops.inv_yeo_johnson)
+_FORWARD = _myops.yeo_johnson
+_INVERSE = _myops.inv_yeo_johnson
 
 
 def yeo_johnson(self: Tensor, lambda1: Parameter) -> Tensor:
@@ -116,3 +117,5 @@ register_backward(
     _myops._inv_yeo_johnson_backward.default,
     partial(_partials, _myops._inv_box_cox_backward.default),
 )
+publish(_FORWARD, yeo_johnson)
+publish(_INVERSE, inv_yeo_johnson)

@@ -7,9 +7,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from .._compat import is_exporting
+from .._compat import is_compiling
 
-Parameter: TypeAlias = Tensor | float | NDArray[np.floating] | NDArray[np.integer]
+Real: TypeAlias = float | np.floating | np.integer
+Number: TypeAlias = complex | np.number | np.bool_
+
+Parameter: TypeAlias = Tensor | Real | NDArray[np.floating] | NDArray[np.integer]
 """The forms in which a lambda or a shift can be given."""
 
 _SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
@@ -27,13 +30,9 @@ def is_number(value: object) -> bool:
     return isinstance(value, (int, float, complex, *_SYMBOLIC)) or is_numpy(value)
 
 
-def needs_tensor(number: object) -> bool:
-    """Whether Dynamo is tracing, and can follow this number's value only inside a tensor.
-
-    Passed to an operator as a number, it would cost one compile for each value. A NumPy scalar
-    would even keep its first value.
-    """
-    return torch.compiler.is_dynamo_compiling() and (not is_exporting() or is_numpy(number))
+def is_traced_numpy(number: object) -> bool:
+    """Whether it is a NumPy number under Dynamo, which follows its value only as a tensor."""
+    return torch.compiler.is_dynamo_compiling() and is_numpy(number)
 
 
 def plain(number: Any) -> Any:
@@ -57,10 +56,10 @@ def as_tensor(number: Any, dtype: torch.dtype = torch.float64) -> Tensor:
     """The number as a 0-dim tensor on the CPU, which goes with tensors on any device."""
     if isinstance(kind_of(number), complex):
         dtype = torch.promote_types(dtype, torch.complex64)
-    if needs_tensor(number) and is_numpy(number):
+    if is_traced_numpy(number):
         return torch.as_tensor(number, device="cpu").to(dtype)
     number = plain(number)
-    is_traced = needs_tensor(number) or isinstance(number, _SYMBOLIC)
+    is_traced = is_compiling() or isinstance(number, _SYMBOLIC)
     if is_traced and isinstance(kind_of(number), float):
         # A traced float survives only in arithmetic with a tensor. Given to a factory function, it
         # would cost one compile for each value.

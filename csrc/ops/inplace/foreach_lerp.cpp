@@ -252,7 +252,7 @@ torch::CppFunction not_differentiable() {
 }
 
 void define_list_schema(torch::Library& m, const char* name, const char* rest) {
-  define(m, name, c10::str("(Tensor(a!)[] self, Tensor[] end, ", rest, ") -> ()"));
+  define(m, c10::str(name, "(Tensor(a!)[] self, Tensor[] end, ", rest, ") -> ()"));
   // Torch's fallbacks for conjugated and negated views cannot write to a list, so Pairs sees them.
   m.impl(name, c10::DispatchKey::Conjugate, torch::CppFunction::makeFallthrough());
   m.impl(name, c10::DispatchKey::Negative, torch::CppFunction::makeFallthrough());
@@ -294,8 +294,9 @@ void define_foreach_lerp(torch::Library& m) {
     m.impl(name, c10::DispatchKey::CompositeImplicitAutograd, with_unused_flag);
   }
 
-  define(m, "_stochastic_lerp",
-         "(Tensor self, Tensor end, Tensor weight, Tensor seed, int stream) -> Tensor");
+  define(m,
+         "_stochastic_lerp(Tensor self, Tensor end, Tensor weight, Tensor seed, int stream) -> "
+         "Tensor");
   m.impl("_stochastic_lerp", on_cpu(TORCH_FN(stochastic_lerp_cpu)));
   m.impl("_stochastic_lerp", not_differentiable());
 }

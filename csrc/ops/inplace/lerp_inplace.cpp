@@ -45,9 +45,9 @@ Tensor& lerp_inplace_autograd(c10::DispatchKeySet keys, Tensor& self, const Tens
 }
 
 template <class W>
-void define_overload(torch::Library& m, const char* name, const char* weight) {
-  define(m, name, c10::str("(Tensor(a!) self, Tensor end, ", weight, " weight) -> Tensor(a!)"),
-         compat::inplace_tags());
+void define_overload(torch::Library& m, const char* schema) {
+  const std::string overload = define(m, schema, compat::inplace_tags());
+  const char* name = overload.c_str();
   m.impl(name, on_cpu(TORCH_FN(lerp_inplace_cpu<W>)));
   m.impl(name, c10::DispatchKey::Autograd, TORCH_FN(lerp_inplace_autograd<W>));
   m.impl(name, c10::DispatchKey::Functionalize, TORCH_FN(lerp_then_copy<W>));
@@ -74,8 +74,9 @@ ScalarType check_update(std::string_view op, const Tensor& self, const Tensor& e
 
 void define_lerp_inplace(torch::Library& m) {
   using namespace lerp_inplace_file;
-  define_overload<Tensor>(m, "lerp_", "Tensor");
-  define_overload<at::Scalar>(m, "lerp_.Scalar", "Scalar");
+  define_overload<Tensor>(m, "lerp_(Tensor(a!) self, Tensor end, Tensor weight) -> Tensor(a!)");
+  define_overload<at::Scalar>(
+      m, "lerp_.Scalar(Tensor(a!) self, Tensor end, Scalar weight) -> Tensor(a!)");
 }
 
 }  // namespace myops

@@ -1,5 +1,4 @@
-// What every operator's file uses. The Python fakes repeat the messages of these checks word for
-// word, so that a bad argument gives the same error in eager mode and while tracing.
+// What every operator's file uses.
 #pragma once
 
 #include <ATen/ExpandUtils.h>
@@ -19,28 +18,31 @@ torch::CppFunction on_cpu(F&& kernel) {
   return torch::dispatch(c10::DispatchKey::CPU, std::forward<F>(kernel));
 }
 
-// Declares an operator's schema, and marks the operator as one that torch.compile supports.
-inline void define(torch::Library& m, const char* name, const std::string& signature,
-                   std::vector<at::Tag> tags = {}) {
+// Declares an operator's schema, and marks the operator as one that torch.compile supports. Returns
+// its name, with that of its overload.
+inline std::string define(torch::Library& m, const std::string& schema,
+                          std::vector<at::Tag> tags = {}) {
   tags.push_back(at::Tag::pt2_compliant_tag);
-  m.def((name + signature).c_str(), std::as_const(tags));
+  m.def(schema.c_str(), std::as_const(tags));
+  return schema.substr(0, schema.find('('));
 }
 
 // Declares an operator that only calls others. Torch traces through it, so it needs no kernel,
 // fake, derivatives or vmap rule of its own.
 template <class F>
-void define_composite(torch::Library& m, const std::string& name, const std::string& signature,
-                      F function) {
-  define(m, name.c_str(), signature);
+std::string define_composite(torch::Library& m, const std::string& schema, F function) {
+  const std::string name = define(m, schema);
   m.impl(name.c_str(), c10::DispatchKey::CompositeImplicitAutograd, function);
   m.impl(name.c_str(), c10::DispatchKey::FuncTorchBatchedDecomposition, function);
+  return name;
 }
 
 // A handle by which to call one of our operators through the dispatcher, and so through autograd.
 template <class Signature>
-c10::TypedOperatorHandle<Signature> find_op(const std::string& name, const char* overload = "") {
+c10::TypedOperatorHandle<Signature> find_op(const std::string& name,
+                                            const std::string& overload = "") {
   return c10::Dispatcher::singleton()
-      .findSchemaOrThrow(("myops::" + name).c_str(), overload)
+      .findSchemaOrThrow(("myops::" + name).c_str(), overload.c_str())
       .typed<Signature>();
 }
 
@@ -96,6 +98,24 @@ inline std::optional<at::DimVector> broadcast(at::IntArrayRef a, at::IntArrayRef
       size = b[i];
     } else if (b[i] != 1 && b[i] != size) {
       return std::nullopt;
+    }
+  }
+  return shape;
+}
+
+// The same for sizes that may be symbolic, where a mismatch raises an error with `message()`. A
+// size that depends on data is taken not to be 1, and checked at run time.
+template <class Message>
+c10::SymDimVector broadcast_symbolic(c10::SymIntArrayRef a, c10::SymIntArrayRef b,
+                                     Message message) {
+  c10::SymDimVector shape(std::max(a.size(), b.size()), 1);
+  std::copy(a.rbegin(), a.rend(), shape.rbegin());
+  for (size_t i = 0; i < b.size(); ++i) {
+    c10::SymInt& size = shape[shape.size() - b.size() + i];
+    if (TORCH_GUARD_OR_FALSE(size.sym_eq(1))) {
+      size = b[i];
+    } else if (!TORCH_GUARD_OR_FALSE(b[i].sym_eq(1))) {
+      TORCH_SYM_CHECK(size.sym_eq(b[i]), message());
     }
   }
   return shape;

@@ -2,17 +2,32 @@
 // that broadcast to it.
 #pragma once
 
+#include "autograd/fused_backward.h"
 #include "common.h"
 
 namespace myops {
 
-// The names of a curve's operator and of its backward operator, and the kernel that each runs.
+// The names of a curve's operator, of its backward operator and of its grad_fn, and the kernel that
+// each operator runs.
 struct CurveKernels {
   const char* name;
   const char* backward_name;
+  const char* node_name;
   KernelRef forward;
   KernelRef backward;
 };
+
+// Registers the CPU functions and the derivatives of a curve and of its backward operator. The
+// first `tensors` of the curve's `arity` arguments have gradients.
+template <class Forward, class Backward>
+void implement_curve(torch::Library& m, const CurveKernels& curve, Forward forward,
+                     Backward backward, int tensors, int arity) {
+  const FusedBackward fused(curve.backward_name, tensors);
+  m.impl(curve.name, on_cpu(forward));
+  m.impl(curve.name, differentiable(fused.derivatives(curve.node_name, arity)));
+  m.impl(curve.backward_name, on_cpu(backward));
+  m.impl(curve.backward_name, differentiable());
+}
 
 // A tensor argument, with the name by which an error message calls it.
 struct Parameter {
