@@ -76,7 +76,7 @@ def test_a_pickled_distribution(objects):
 @pytest.fixture
 def pickles(folder):
     if not (folder / "pickles.pt").exists():
-        pytest.skip("tools/store_pickles.py began with version 3")
+        pytest.skip("these fixtures began with version 3")
     return torch.load(folder / "pickles.pt", weights_only=False)
 
 
@@ -112,3 +112,13 @@ def test_an_exported_forecaster(folder, pickles):
     inputs = (pickles["inputs"][name] for name in ("table", "x", "y"))
     results = torch.export.load(folder / "forecaster.pt2").module()(*inputs)
     assert_close(results, pickles["outputs"]["program"], rtol=1e-5, atol=1e-5)
+
+
+def test_windows_far_into_both_tails(folder):
+    if not (folder / "windows.pt").exists():
+        pytest.skip("these fixtures began with version 4")
+    stored = torch.load(folder / "windows.pt", weights_only=False)
+    *_, x, y = stored["inputs"]
+    scaler, results = torch.export.load(folder / "windows.pt2").module()(*stored["inputs"])
+    results = [scaler.transform(x), scaler.inverse(y), *results]
+    assert_close(results, stored["outputs"], rtol=1e-5, atol=1e-5)
