@@ -22,11 +22,12 @@ GCC_KERNELS = ["-fschedule-insns", "-fsched-pressure"]
 
 # The folders under csrc that make libmyops.so. Each list is compiled as one unit.
 OPERATOR_UNITS = [
-    ["ops", "ops/inplace", "ops/support"],
-    ["autograd", "cpu/launch", "layer", "fit"],
+    ["ops", "ops/support", "averaging", "power", "."],
+    ["autograd", "cpu/launch", "power/layer", "power/fit", "legacy"],
 ]
 # The folders under csrc that are compiled once for each instruction set.
-KERNEL_FOLDERS = ["cpu/loops", "cpu/kernels", "layer/kernels", "fit/kernels"]
+KERNEL_FOLDERS = ["cpu/loops", "ops/kernels", "averaging/kernels", "power/kernels"]
+KERNEL_FOLDERS += ["power/layer/kernels", "power/fit/kernels"]
 
 INSTRUCTION_SETS = {
     "x86_64": {

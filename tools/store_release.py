@@ -26,6 +26,7 @@ def store_program(
     program = torch.export.export(model, inputs, dynamic_shapes=shapes)
     for node in program.graph.nodes:
         node.meta.pop("stack_trace", None)  # it holds local paths
+    program.example_inputs = None  # torch would refuse to load a Scaler among them
     torch.export.save(program, path)
 
 
@@ -83,9 +84,7 @@ def store_layers(folder: Path) -> None:
     table = torch.stack(columns, 1)
     layers = {
         "fitted": BoxCox(5).fit(table),
-        "plain": BoxCox(5, learnable=False, standardize=False).fit(
-            table, bounds=(-2, 2)
-        ),
+        "plain": BoxCox(5, learnable=False, standardize=False).fit(table, bounds=(-2, 2)),
         "signed": YeoJohnson(5).fit(table),
     }
     # Rows of the table, and rows far outside it.
@@ -287,7 +286,10 @@ def store_windows(folder: Path) -> None:
     limited = torch.cat([torch.ones(1), 230 + 5 * torch.randn(599)])
     history = torch.stack([torch.linspace(100, 200, 600), limited, torch.full([600], 7.0)], 1)
     sizes = torch.logspace(0, 30, 16)[:, None].expand(-1, 3)
-    x, y = torch.cat([history[::60], sizes, -sizes]), torch.linspace(-40, 40, 17)[:, None].repeat(1, 3)
+    x, y = (
+        torch.cat([history[::60], sizes, -sizes]),
+        torch.linspace(-40, 40, 17)[:, None].repeat(1, 3),
+    )
     inputs = torch_ops.fit_windows(history, 0), history, x, y
     store_program(folder / "windows.pt2", Windows(), inputs)
     returned, results = Windows()(*inputs)

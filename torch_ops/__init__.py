@@ -5,22 +5,23 @@ import inspect as _inspect
 # First, since every other module needs the operators to exist.
 from ._loader import cpu_capability  # isort: skip
 
-from . import _integrations, _released_names, distributions, nn, onnx, swa_utils  # noqa: F401
-from ._fit.lambdas import fit_box_cox, fit_yeo_johnson
-from ._fit.windows import fit_windows
+from . import _integrations, distributions, nn, onnx, swa_utils
+from ._averaging.foreach_lerp import foreach_lerp_
+from ._averaging.lerp_inplace import lerp_
 from ._integrations.export import decomposition_table
-from ._layer.scaler import Scaler
+from ._legacy import names as _old_names
 from ._ops.box_cox import batch_box_cox, box_cox
 from ._ops.broadcast_args import broadcast_args
 from ._ops.broadcast_to import broadcast_to
-from ._ops.foreach_lerp import foreach_lerp_
-from ._ops.inv_box_cox import inv_box_cox
 from ._ops.lerp import lerp
-from ._ops.lerp_inplace import lerp_
 from ._ops.select import select
 from ._ops.where import where
-from ._ops.yeo_johnson import inv_yeo_johnson, yeo_johnson
-from ._profile import LambdaProfile, profile_lambda
+from ._power.fit.lambdas import fit_box_cox, fit_yeo_johnson
+from ._power.fit.windows import fit_windows
+from ._power.inv_box_cox import inv_box_cox
+from ._power.layer.scaler import Scaler
+from ._power.profile import LambdaProfile, profile_lambda
+from ._power.yeo_johnson import inv_yeo_johnson, yeo_johnson
 
 __version__ = "0.4.0"
 
@@ -58,3 +59,4 @@ for _name in __all__:
 Scaler.__module__ = __name__
 
 _integrations.install()
+_old_names.install()

@@ -3,9 +3,9 @@
 Slow imports are made inside the functions, to keep them out of `import torch_ops`.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any, TypeAlias
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 import torch
 from torch._prims_common import (
@@ -14,11 +14,13 @@ from torch._prims_common import (
 )
 from torch.utils import _pytree
 from torch.utils._python_dispatch import TorchDispatchMode as TorchDispatchMode
-from torch.utils._python_dispatch import _disable_current_modes
 
 Condition: TypeAlias = bool | torch.SymBool
 Operator: TypeAlias = torch._ops.OpOverload
 Packet: TypeAlias = torch._ops.OpOverloadPacket
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
 
 RELEASE = tuple(map(int, torch.__version__.split(".")[:2]))
 
@@ -85,63 +87,34 @@ def is_fake(tensor: torch.Tensor) -> bool:
     return isinstance(tensor, torch._subclasses.FakeTensor)
 
 
-def real_tensor(tensor: torch.Tensor) -> torch.Tensor:
-    """The tensor that a tracer has replaced with this stand-in, or else the argument itself."""
-    if not isinstance(tensor, torch._subclasses.FakeTensor):
-        return tensor
-    converter = tensor.fake_mode.fake_tensor_converter.meta_converter
-    for real, key in converter.describer.lookup_tensor.items():
-        if converter.tensor_memo.get(key) is tensor:
-            return real
-    return tensor
+def is_plain_eager() -> bool:
+    """Whether operations simply run, with no tracer, transform or dispatch mode to see them."""
+    is_recorded = is_jit_tracing() or torch._C._len_torch_dispatch_stack() > 0
+    return not (is_recorded or is_inside_func_transform())
 
 
-@contextmanager
-def outside_tracers() -> Iterator[None]:
-    """Run torch operations on real values, unseen by any tracer, transform or mode."""
-    trace = torch._C._get_tracing_state()
-    torch._C._set_tracing_state(None)  # type: ignore[attr-defined]
-    try:
-        with (
-            _disable_current_modes(),
-            torch._C.DisableTorchFunction(),
-            torch._functorch.pyfunctorch.temporarily_clear_interpreter_stack(),
-            torch.inference_mode(False),
-            torch.no_grad(),
-        ):
-            yield
-    finally:
-        torch._C._set_tracing_state(trace)  # type: ignore[attr-defined]
-
-
-def add_container(cls: type, name: str, tensors: Sequence[str], constants: Sequence[str]) -> None:
-    """Let vmap and export take the class apart. Its constructor takes the fields in order."""
+def add_container(
+    cls: type, name: str, tensors: Sequence[str], constants: Callable[[Any], list[object]]
+) -> None:
+    """Let vmap and export take the class apart. Its constructor takes both lists in order."""
     _pytree.register_pytree_node(
         cls,
-        lambda x: ([getattr(x, f) for f in tensors], [getattr(x, f) for f in constants]),
+        lambda x: ([getattr(x, field) for field in tensors], constants(x)),
         lambda values, context: cls(*values, *context),
         serialized_type_name=name,
         flatten_with_keys_fn=lambda x: (
-            [(_pytree.GetAttrKey(f), getattr(x, f)) for f in tensors],
-            [getattr(x, f) for f in constants],
+            [(_pytree.GetAttrKey(field), getattr(x, field)) for field in tensors],
+            constants(x),
         ),
     )
 
 
-def is_transformed(tensor: torch.Tensor) -> bool:
-    """Whether torch.func has wrapped the tensor, so that its values cannot steer Python."""
-    return torch._C._functorch.is_functorch_wrapped_tensor(tensor)
-
-
-def runs_while_tracing(function: Callable[..., None]) -> Callable[..., None]:
-    """Have Dynamo call the function once, while it traces, and keep it out of the graph.
+def outside_the_graph(function: Callable[_P, None]) -> Callable[_P, None]:
+    """Have Dynamo call the function while it traces, in place of tracing it.
 
     This is `torch.compiler.assume_constant_result`, without that decorator's slow import of Dynamo.
-    Torch 2.11 cannot pass a module to such a function, so before 2.13 compiled code skips it.
     """
-    if RELEASE < (2, 13):
-        return lambda *args: None if torch.compiler.is_dynamo_compiling() else function(*args)
-    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    vars(function)["_dynamo_marked_constant"] = True
     return function
 
 
@@ -176,3 +149,15 @@ def ddp_may_overwrite_buffers() -> bool:
 def is_inside_func_transform() -> bool:
     """Whether a function of torch.func, such as `grad` or `vmap`, is running."""
     return torch._C._are_functorch_transforms_active()
+
+
+def untraced(function: Callable[_P, _R]) -> Callable[_P, _R]:
+    """Like `torch.compiler.disable`, but without importing the compiler until it is in use."""
+
+    @wraps(function)
+    def wrapper(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+        if torch.compiler.is_dynamo_compiling():
+            return torch.compiler.disable(function)(*args, **kwargs)
+        return function(*args, **kwargs)
+
+    return wrapper

@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 from torch.distributions import constraints
 
-from ._layer.bijections import Increasing, Range, equal, unless_missing
 from ._ops.box_cox import box_cox
-from ._ops.inv_box_cox import inv_box_cox
-from ._ops.yeo_johnson import inv_yeo_johnson, yeo_johnson
+from ._power.inv_box_cox import inv_box_cox
+from ._power.layer.bijections import Increasing, Range, equal, unless_missing
+from ._power.yeo_johnson import inv_yeo_johnson, yeo_johnson
 from ._registry.numbers import Parameter, as_parameter
 
 __all__ = ["BoxCoxTransform", "Range", "YeoJohnsonTransform"]
@@ -39,23 +39,7 @@ class _PowerTransform(Increasing):
         )
 
     def forward_shape(self, shape: Sequence[int]) -> torch.Size:
-        """Work out the shape of the result, in either direction.
-
-        Args:
-            shape: The shape of the input.
-
-        Returns:
-            The shape to which the input and the lambdas broadcast.
-
-        Raises:
-            RuntimeError: If they do not broadcast.
-
-        Example:
-            >>> import torch
-            >>> from torch_ops.distributions import BoxCoxTransform
-            >>> BoxCoxTransform(torch.zeros(3)).forward_shape([5, 1])
-            torch.Size([5, 3])
-        """
+        """The shape to which the input and the lambdas broadcast, in either direction."""
         return torch.broadcast_shapes(shape, *(tensor.shape for tensor in self._parameters()))
 
     inverse_shape = forward_shape

@@ -10,15 +10,13 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import FLOAT_DTYPES, check_array, check_is_fitted, validate_data
 
-from ._data import Source, labels_of, table_to_tensor
-from ._fit.bounds import Bounds
-from ._fit.driver import fit, refuse_out_of_range
-from ._fit.request import Limit, Request, Results, Tails
-from ._fit.table import Table
-from ._layer.kind import Kind
-from ._layer.scaler import Scaler
-from ._layer.state import ENTRIES
-from ._layer.stored import upgraded
+from ._legacy.states import migrated_arrays
+from ._power.data import Source, labels_of, table_to_tensor
+from ._power.fit.driver import fit, refuse_out_of_range
+from ._power.fit.request import Bounds, Limit, Request, Results
+from ._power.fit.table import Table
+from ._power.layer.scaler import Scaler
+from ._power.layer.state import ENTRIES, Kind, Tails
 
 __all__ = ["PowerTransformer"]
 
@@ -32,8 +30,8 @@ _REACH_OF_A_CONSTANT = 1000.0
 class PowerTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Brings each feature near to a normal distribution, as scikit-learn's class of this name does.
 
-    Within the fitted range it gives the same numbers. Its lambdas differ only where float64 could
-    not keep the fitted values apart at scikit-learn's.
+    Within the fitted range it gives the same numbers. Its lambda differs only for a column that
+    `inverse_transform` could not recover within 2% at scikit-learn's.
 
     Args:
         method: `"yeo-johnson"`, or `"box-cox"` for strictly positive data.
@@ -77,11 +75,8 @@ class PowerTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  
     def __setstate__(self, state: dict[str, object]) -> None:
         super().__setstate__(state)
         if "_state" in state and "anchor" not in self._state:  # It is of version 2 or 3.
-            span = self._state["span"]
-            arrays = {"has_tails": span > 0, "damping": np.ones_like(span)} | self._arrays()
-            entries = {name: torch.tensor(array, device="cpu") for name, array in arrays.items()}
-            entries |= upgraded(entries, Kind.of_method(self.method))
-            self._state = {name: entries[name].double().numpy() for name in ENTRIES[1:]}
+            self._state = migrated_arrays(self._arrays(), Kind.of_method(self.method))
+            del self._state["lambda1"]
 
     def fit(self, X: ArrayLike, y: object = None) -> "PowerTransformer":
         """Find each feature's lambda, and the mean and spread of its output.
@@ -117,7 +112,7 @@ class PowerTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  
             dtype=torch.float64,
             output_dtype=lambda _: torch.float64,
             bounds=Bounds.parse(None),
-            scipys_dtype=getattr(torch, data.dtype.name),
+            scipy_bounds_dtype=getattr(torch, data.dtype.name),
             tails=Tails.LOGARITHMIC if self.tails else Tails.NONE,
         )
         entries, _ = fit(Source(data), request, self._entries)
@@ -207,10 +202,12 @@ class PowerTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  
 
     def _scaler(self) -> Scaler:
         arrays = self._arrays()
-        if not self._has_tails():
-            arrays["has_tails"] = np.zeros_like(arrays["has_tails"])
-        tensors = [torch.tensor(arrays[name], device="cpu") for name in ENTRIES]
-        return Scaler._of(tensors, Kind.of_method(self.method), bool(self.standardize))
+        return Scaler._of(
+            [torch.tensor(arrays[name], device="cpu") for name in ENTRIES],
+            Kind.of_method(self.method),
+            standardize=bool(self.standardize),
+            tails=int(Tails.LOGARITHMIC if self._has_tails() else Tails.NONE),
+        )
 
     def _has_tails(self) -> bool:
         return bool(self.tails and self.standardize)

@@ -7,8 +7,8 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from ._ops.foreach_lerp import check_same_shapes, foreach_lerp_, has_short, update_pairs
-from ._ops.stochastic_lerp import seed_of_step
+from ._averaging.foreach_lerp import check_same_shapes, foreach_lerp_, has_short, update_pairs
+from ._averaging.rounding import seed_of_step
 
 __all__ = ["get_ema_multi_avg_fn"]
 

@@ -1,6 +1,6 @@
 // The operators box_cox and inv_box_cox, and batch_box_cox, which is box_cox with Caffe2's
 // signature.
-#include "cpu/kernels/parameters.h"
+#include "ops/kernels/parameters.h"
 #include "ops/support/curve.h"
 #include "ops/support/numbers.h"
 

@@ -1,8 +1,8 @@
 // lerp's derivatives, and the operator that computes its real gradients in one pass.
 #include "autograd/fused_backward.h"
-#include "cpu/kernels/parameters.h"
 #include "cpu/launch/memory.h"
 #include "lerp.h"
+#include "ops/kernels/parameters.h"
 #include "ops/support/numbers.h"
 
 namespace myops {

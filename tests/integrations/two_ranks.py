@@ -5,10 +5,12 @@ import math
 import os
 import sys
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 import torch
 import torch.distributed as dist
+from torch.distributed.checkpoint.state_dict import StateDictOptions, set_model_state_dict
 from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
 from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
@@ -69,6 +71,39 @@ def fully_sharded(rank):
     assert_close(shared[0].inverse(x), alone[0].inverse(x))
 
 
+def a_state_dict_on_one_rank(rank):
+    x, mesh = torch.randn(64, 3).exp(), init_device_mesh("cpu", (2,))
+    alone = torch_ops.nn.YeoJohnson(3).fit(x)
+    shared = fully_shard(copy.deepcopy(alone), mesh=mesh)
+    if rank == 0:
+        shared.state_dict()
+    with CommDebugMode() as traffic:
+        assert_close(shared.inverse(x), alone.inverse(x))
+    assert traffic.get_total_counts() == 1  # It gathers lambda1.
+
+
+def an_old_state_into_a_sharded_model(rank):
+    folder, mesh = Path(__file__).parents[1] / "stored", init_device_mesh("cpu", (2,))
+    for version, broadcasts in (("v2", False), ("v3", False), ("v3", True)):
+        old = torch.load(folder / version / "states.pt")["signed"]
+        outputs = torch.load(folder / version / "outputs.pt")
+        layer = fully_shard(torch_ops.nn.YeoJohnson(5, device="meta"), mesh=mesh)
+        options = StateDictOptions(full_state_dict=True, broadcast_from_rank0=broadcasts)
+        set_model_state_dict(layer, {} if broadcasts and rank else old, options=options)
+        assert_close(layer(outputs["x"]), outputs["signed"][0], rtol=1e-5, atol=1e-6)
+
+
+def windows_on_shards(rank):
+    x, mesh = torch.randn(7, 12).exp(), init_device_mesh("cpu", (2,))
+    expected = torch_ops.fit_windows(x, 1).transform(x * 2)
+    for placement in (Shard(0), Shard(1), Replicate()):
+        part = distribute_tensor(x, mesh, [placement])
+        with CommDebugMode() as traffic:
+            y = torch_ops.fit_windows(part, 1).transform(part * 2)
+        assert placement == Shard(1) or traffic.get_total_counts() == 0
+        assert_close(y.full_tensor(), expected)
+
+
 def plain_layer_on_shards(rank):
     x, mesh = torch.randn(7, 4).exp(), init_device_mesh("cpu", (2,))
     layer = torch_ops.nn.BoxCox(4).fit(x)
@@ -85,7 +120,7 @@ def every_operator(x, end, row, mask):
     y = torch_ops.lerp_(torch_ops.select(mask, y, end), x, 0.5)
     if len(x) > 1:  # DTensor cannot sum a gradient past a sharded dimension of size 1
         y = torch_ops.broadcast_to(y, [2, -1, x.shape[1]])[1]
-    return torch_ops.select(mask, y, 0.0)
+    return torch_ops.where(row > 0.5, torch_ops.select(mask, y, 0.0), y)
 
 
 def sharded(rank):
@@ -185,6 +220,7 @@ def numbers_and_second_derivatives(rank):
 
 CHECKS = [fit, data_parallel, sharded, sharded_moving_average, mismatched_moving_average]
 CHECKS += [two_forwards_before_one_backward, fully_sharded, plain_layer_on_shards]
+CHECKS += [a_state_dict_on_one_rank, an_old_state_into_a_sharded_model, windows_on_shards]
 CHECKS += [stochastic_rounding, default_moving_average, numbers_and_second_derivatives]
 
 if __name__ == "__main__":

@@ -1,8 +1,9 @@
-"""However a state reaches a layer, it is checked, migrated and narrowed."""
+"""A state is checked, migrated and narrowed when it is loaded. Otherwise a call refuses it."""
 
 import copy
 import math
 import pickle
+from functools import partial
 
 import pytest
 import torch
@@ -12,16 +13,27 @@ from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
 
+import torch_ops
 from torch_ops.nn import BoxCox, YeoJohnson
 
 pytestmark = pytest.mark.filterwarnings("ignore:torch.distributed is disabled")
 both_layers = pytest.mark.parametrize("kind", [BoxCox, YeoJohnson])
 
 
+def partial_planner():
+    return dcp.DefaultLoadPlanner(allow_partial_load=True)
+
+
+def old_state():
+    folder = ROOT / "tests" / "stored" / "v3"
+    outputs = torch.load(folder / "outputs.pt")
+    return torch.load(folder / "states.pt")["signed"], outputs["x"], outputs["signed"][0]
+
+
 def by_checkpoint(build, state, folder):
     dcp.save({"layer": state}, checkpoint_id=folder)
     layer = build()
-    dcp.load({"layer": layer.state_dict()}, checkpoint_id=folder)
+    dcp.load({"layer": layer.state_dict()}, checkpoint_id=folder, planner=partial_planner())
     return layer
 
 
@@ -29,12 +41,12 @@ def by_checkpoint_and_load(build, state, folder):
     dcp.save(state, checkpoint_id=folder)
     layer = build()
     layer.fit(torch.rand(9, layer.num_features))
-    dcp.load(target := layer.state_dict(), checkpoint_id=folder)
+    dcp.load(target := layer.state_dict(), checkpoint_id=folder, planner=partial_planner())
     layer.load_state_dict(target)
     return layer
 
 
-def as_from_pretrained(build, state, _):
+def as_from_pretrained(build, state, _, offloaded=()):
     """The steps of Hugging Face's loader. tests/slow/test_trainers.py runs the real one."""
     with torch.device("meta"):
         layer = build()
@@ -42,14 +54,14 @@ def as_from_pretrained(build, state, _):
         tensor = state.get(name, torch.full(empty.shape, math.nan)).to(empty.dtype, copy=True)
         tensor = torch.nn.Parameter(tensor) if name == "lambda1" else tensor
         tensor._is_hf_initialized = name in state
+        if name in offloaded:
+            continue
         setattr(layer, name, tensor)
     layer._is_hf_initialized = True
     return layer
 
 
-each_way = pytest.mark.parametrize(
-    "load", [by_checkpoint, by_checkpoint_and_load, as_from_pretrained]
-)
+each_way = pytest.mark.parametrize("load", [by_checkpoint_and_load, as_from_pretrained])
 
 FIRST_USES = {
     "call": lambda layer, x: layer,
@@ -96,11 +108,86 @@ def test_the_other_kind_is_refused(load, tmp_path):
         load(lambda: YeoJohnson(2), BoxCox(2).fit(x).state_dict(), tmp_path)(x)
 
 
-def test_a_checkpoint_that_lacks_part_of_a_fit_is_refused(tmp_path):
-    state = BoxCox(2).state_dict()
-    del state["std"]
-    with pytest.raises(dcp.CheckpointException, match="Missing key"):
-        by_checkpoint(lambda: BoxCox(2), state, tmp_path)
+def unloaded_layers(folder):
+    """Layers into whose tensors a tool has written a state that needs loading, with their data."""
+    old, x, expected = old_state()
+    yield by_checkpoint(lambda: YeoJohnson(5).fit(x), old, folder), x, expected
+    x = 1.7e9 + 1000 * torch.rand(200, 1, dtype=torch.float64)
+    wide = YeoJohnson(1, dtype=torch.float64).fit(x)
+    yield by_checkpoint(lambda: YeoJohnson(1), wide.state_dict(), folder), x, wide(x)
+
+
+def in_onnx(layer, x):
+    table = torch_ops.onnx.translation_table()
+    program = torch.onnx.export(layer.eval(), (x,), custom_translation_table=table, verbose=False)
+    return lambda x: program(x)[0]
+
+
+USES = FIRST_USES | {
+    "compile": lambda layer, x: torch.compile(layer, fullgraph=True),
+    "lowered": lambda layer, x: (
+        torch.export.export(layer, (x,)).run_decompositions(torch_ops.decomposition_table())
+    ).module(),
+    "onnx": in_onnx,
+}
+
+
+@pytest.mark.parametrize("use", USES)
+@pytest.mark.filterwarnings("ignore")
+def test_a_state_that_was_never_loaded_is_refused_until_it_is(use, tmp_path, compiler):
+    for layer, x, expected in unloaded_layers(tmp_path):
+        before = copy.deepcopy(layer.state_dict())
+        with pytest.raises(Exception, match="load_state_dict"):
+            USES[use](layer, x)(x)
+        assert_close(layer.state_dict(), before, rtol=0, atol=0)
+        layer.load_state_dict(layer.state_dict())
+        assert_close(USES[use](layer, x)(x), expected, rtol=1e-5, atol=1e-3)
+
+
+def test_every_method_refuses_such_a_state(tmp_path):
+    other = by_checkpoint(lambda: YeoJohnson(2), BoxCox(2).state_dict(), tmp_path)
+    for layer, x, *_ in (*unloaded_layers(tmp_path), (other, torch.ones(1, 2))):
+        transform = layer.as_transform()
+        calls = layer.inverse, transform.inv, partial(layer.inverse_mean, scale=1.0)
+        for call in (*calls, partial(transform.log_abs_det_jacobian, y=x)):
+            with pytest.raises(RuntimeError, match="load_state_dict"):
+                call(x)
+
+
+def test_a_functional_call_leaves_an_old_state_alone():
+    (old, x, expected), layer = old_state(), YeoJohnson(5)
+    for _ in range(2):
+        with pytest.raises(RuntimeError, match="load_state_dict"):
+            torch.func.functional_call(layer, old, x)
+    assert_close(old, old_state()[0], rtol=0, atol=0)
+    layer.load_state_dict(old)
+    assert_close(layer(x), expected)
+
+
+def test_a_checkpoint_that_fails_to_load_leaves_the_fit(tmp_path):
+    (old, x, _), layer = old_state(), YeoJohnson(5).fit(torch.rand(9, 5))
+    expected = layer(x)
+    dcp.save(old, checkpoint_id=tmp_path)
+    next(tmp_path.glob("*.distcp")).unlink()
+    with pytest.raises(dcp.CheckpointException):
+        dcp.load(layer.state_dict(), checkpoint_id=tmp_path, planner=partial_planner())
+    assert torch.equal(layer(x), expected)
+
+
+def test_what_from_pretrained_freezes_or_offloads():
+    x = torch.rand(9, 2)
+    fitted = YeoJohnson(2).fit(x)
+    build, state = partial(YeoJohnson, 2, learnable=False), fitted.state_dict()
+    assert not as_from_pretrained(build, state, None)(x).requires_grad
+    layer = as_from_pretrained(build, state, None, offloaded=["lambda1"])
+    layer.lambda1 = fitted.lambda1
+    assert_close(layer(x), fitted(x))
+
+
+def test_a_state_of_version_1_cannot_clip():
+    state = torch.load(ROOT / "tests" / "stored" / "box_cox_state_v1.pt")
+    with pytest.raises(RuntimeError, match="cannot clip"):
+        BoxCox(2, clip=True).load_state_dict(state)
 
 
 def test_a_load_of_the_wrong_shape_leaves_the_layer_as_it_was(tmp_path):
@@ -108,6 +195,8 @@ def test_a_load_of_the_wrong_shape_leaves_the_layer_as_it_was(tmp_path):
     expected = copy.deepcopy(layer.state_dict())
     with pytest.raises(RuntimeError, match="size mismatch"):
         layer.load_state_dict(YeoJohnson(3).state_dict())
+    with pytest.raises(RuntimeError, match="size mismatch for std"):
+        layer.load_state_dict(BoxCox(2).state_dict() | {"std": torch.ones(3)})
     earlier, *_ = torch.load(ROOT / "tests" / "stored" / "v3" / "states.pt").values()
     with pytest.raises(dcp.CheckpointException, match="Size mismatch"):
         by_checkpoint(lambda: layer, earlier, tmp_path)
@@ -136,8 +225,6 @@ def test_a_layer_that_the_checkpoint_lacks_is_unfitted():
 
 @pytest.mark.parametrize("strict", [False, True])
 def test_an_unfitted_layer_warns_when_it_is_exported(strict, recwarn):
-    if strict and torch.__version__ < "2.13":
-        pytest.skip("Dynamo cannot pass a module to a check")
     model, x = torch.nn.Sequential(BoxCox(2)), torch.rand(9, 2)
     with pytest.warns(UserWarning, match="has not been fitted"):
         torch.export.export(model, (x,), strict=strict)

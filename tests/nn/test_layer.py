@@ -77,7 +77,9 @@ def test_raw_tables_are_standardized_and_come_back(real, cancer):
         assert abs(y.std(correction=0) - (raw.min() < raw.max()).float()) < 1e-4
         assert len(y.unique()) >= 0.99 * len(raw.unique())
         near_zero = 1e-5 * raw.abs().mean().item() if raw.min() <= 0 else 0
-        assert_close(back, raw, rtol=1e-4, atol=near_zero)
+        # The promise is 1%, which only a column with a limited lambda comes near.
+        assert_close(back, raw, rtol=1e-4 if real else 0.01, atol=near_zero)
+        assert torch.isclose(back, raw, rtol=1e-4, atol=near_zero).float().mean() > 0.999
 
 
 def test_lambda_trains_through_zero():
@@ -244,7 +246,7 @@ def test_each_direction_is_one_operator(kind):
     layer, ones = kind(3).fit(x), torch.ones(9, 3)
     with Names():
         torch.autograd.grad(layer.inverse(layer(x)), [x, layer.lambda1], ones)
-    assert names[:4] == ["myops::_scaler"] * 2 + ["myops::_scaler_backward"] * 2
+    assert names[:4] == ["myops::_fitted_curve"] * 2 + ["myops::_fitted_curve_backward"] * 2
 
 
 @both_layers
@@ -270,13 +272,15 @@ def test_who_is_warned_of_an_unfitted_layer():
             layer(x)
 
 
-@pytest.mark.skipif(torch.__version__ < "2.13", reason="older releases warn in eager mode only")
-def test_a_compiled_layer_warns_without_a_second_compile(compiler):
-    x = torch.rand(9, 2)
-    compiled = torch.compile(YeoJohnson(2), fullgraph=True, backend="eager")
-    with pytest.warns(UserWarning, match="has not been fitted"):
-        assert_close(compiled(x), x)
-    compiled(x)
+def test_any_number_of_layers_share_one_graph(compiler):
+    for count in range(10):
+        x = torch.rand(9, 3)
+        model = torch.nn.Sequential(BoxCox(3).fit(x), torch.nn.Linear(3, 1))
+        if count % 3 == 0:
+            model.load_state_dict(model.state_dict())
+        elif count % 3 == 1:
+            model(x)
+        assert_close(torch.compile(model, fullgraph=True, backend="aot_eager")(x), model(x))
     assert compiler["stats"]["unique_graphs"] == 1
 
 

@@ -48,7 +48,7 @@ def test_a_layer_without_names_refuses_a_frame_that_has_some(frame):
     fitted = YeoJohnson(2).fit(homes)
     rebuilt, named = YeoJohnson(2), YeoJohnson(2, feature_names=["area", "age"])
     for layer in (rebuilt, named):
-        layer.load_state_dict(fitted.state_dict())
+        layer.load_state_dict(dict(fitted.state_dict()))  # As in safetensors, there is no metadata.
     for call in (rebuilt, rebuilt.inverse):
         for data in (swapped, pd.Series({"age": 1, "area": 40})):
             with pytest.raises(ValueError, match=r"feature_names=.*frame\.to_numpy\(\)"):
@@ -125,3 +125,60 @@ def test_key_picks_from_each_batch():
 def test_bad_names(names):
     with pytest.raises(ValueError, match="2 distinct strings"):
         BoxCox(2, feature_names=names)
+
+
+def test_a_state_dict_carries_the_names(tmp_path):
+    fitted = torch.nn.Sequential(YeoJohnson(2, feature_names=NAMES).fit(X))
+    torch.save(fitted.state_dict(), tmp_path / "state.pt")
+    state, frame = torch.load(tmp_path / "state.pt"), pd.DataFrame(COLUMNS)
+    nameless, swapped, renamed = (
+        torch.nn.Sequential(YeoJohnson(2, feature_names=names))
+        for names in (None, NAMES[::-1], ["cost", "size"])
+    )
+    nameless.load_state_dict(state)
+    assert_close(nameless(frame), fitted(X))
+    with pytest.raises(RuntimeError, match="build the layer with the state's order"):
+        swapped.load_state_dict(state)
+    assert_close(swapped[0].state_dict(), YeoJohnson(2).state_dict())
+    renamed.load_state_dict(state)
+    assert renamed[0].feature_names == ["cost", "size"]
+
+
+def test_a_mapping_of_numbers_is_one_row():
+    layer = YeoJohnson(2, feature_names=NAMES, nan=0).fit(X)
+    for number in (float, int, np.float32, torch.tensor):
+        assert_close(layer({"id": "x", "rooms": number(2), "price": 85e3}), layer(X)[1:2])
+    assert_close(layer({"price": None, "rooms": 2}), layer(torch.tensor([[torch.nan, 2]])))
+    assert_close(layer({"rooms": 2}, index=[1]), layer(X)[1:2, 1:])
+    assert_close(layer.inverse({"price": 0, "rooms": 0}), layer.inverse(torch.zeros(1, 2)))
+
+
+@pytest.mark.parametrize("column", [list, np.array, torch.tensor, pd.Series, pl.Series, pa.array])
+def test_a_mapping_of_columns_is_a_table(column):
+    columns = {"t": [1_700_000_000 + i for i in range(9)], "x": [i / 4 for i in range(9)]}
+    frame, mapping = pd.DataFrame(columns), {name: column(v) for name, v in columns.items()}
+    layer = YeoJohnson(2, feature_names=["x", "t"])
+    assert_close(layer.fit(mapping)(mapping), layer.fit(frame)(frame))
+
+
+def test_a_mapping_of_tensors_compiles_and_has_gradients(compiler):
+    layer = YeoJohnson(2, feature_names=NAMES).fit(X)
+    x = X.clone().requires_grad_()
+    compiled = torch.compile(layer, fullgraph=True, backend="aot_eager")
+    results = [call(dict(zip(NAMES, x.T, strict=True))) for call in (layer, compiled)]
+    grads = [torch.autograd.grad(y.sum(), x)[0] for y in (*results, layer(x))]
+    assert_close(grads[:2], grads[2:] * 2)
+
+
+def test_bad_mappings():
+    layer = YeoJohnson(2, feature_names=NAMES).fit(X)
+    for error, message, mapping in (
+        (ValueError, "no key 'rooms'", {"price": 1}),
+        (ValueError, "'rooms' has shape .2.", {"price": 1, "rooms": [1, 2]}),
+        (ValueError, "of one length", {"price": [1], "rooms": [1, 2]}),
+        (TypeError, "'rooms' is not numeric", {"price": 1, "rooms": "2"}),
+    ):
+        with pytest.raises(error, match=message):
+            layer(mapping)
+    with pytest.raises(ValueError, match="build the layer with feature_names"):
+        YeoJohnson(1)({"price": 1})

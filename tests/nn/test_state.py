@@ -5,6 +5,7 @@ import math
 import pickle
 import re
 
+import numpy as np
 import pytest
 import torch
 from helpers import ROOT
@@ -139,9 +140,18 @@ def mostly(value, count, rest):
 def test_the_fit_keeps_values_apart(kind, sign, make):
     x = sign * make()
     layer = kind(1).fit(x)
-    near_zero = 1e-4 * x.abs().max().item() if kind is BoxCox else 0.01
-    assert_close(layer.inverse(layer(x)), x, rtol=0.01, atol=near_zero)
+    base = x - layer.offset + layer.lambda2 * layer.scale if kind is BoxCox else 1 + x.abs()
+    assert ((layer.inverse(layer(x)) - x).abs() <= 0.01 * base).all()
     assert len(layer(x).unique()) > 0.9 * len(x.unique())
+
+
+def test_a_limited_lambda_does_not_jump():
+    for seed in range(12):
+        x = np.random.default_rng(seed).normal(230, 5, 5000)
+        x[:5] = 0
+        layer = YeoJohnson(1, dtype=torch.float64).fit(x)
+        assert layer.lambda1.item() == pytest.approx(6, abs=0.25)
+        assert_close(1 + layer.inverse(layer(x)), 1 + tensor(x), rtol=0.02, atol=0)
 
 
 @both_layers

@@ -40,7 +40,7 @@ def test_inverse_at_a_negative_lambda():
 
 
 @both_dtypes
-def test_special_values_without_the_clamp_are_scipys(dtype):
+def test_special_values_without_the_clamp_are_scipy_bounds_dtype(dtype):
     pairs = itertools.product(
         [0.0, -0.0, -1.0, -1e-30, 1.0, inf, -inf, nan], [0, 0.5, -2, 1, 9, nan]
     )

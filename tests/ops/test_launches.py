@@ -13,7 +13,7 @@ from torch import tensor
 from torch.testing import assert_close
 
 import torch_ops
-from torch_ops._ops import lerp_batches
+from torch_ops._averaging import batches
 
 benchmark = runpy.run_path(str(ROOT / "benchmarks" / "launches.py"))
 Launches = benchmark["Launches"]
@@ -52,7 +52,7 @@ def test_lerp_at_the_edges(weight, dtype):
 @pytest.mark.parametrize("batch", [5, 64, 2**20])
 @pytest.mark.parametrize("weights", ["shared", "each", "tensors"])
 def test_batches_round_as_the_kernel_does(batch, weights, monkeypatch):
-    monkeypatch.setattr(lerp_batches, "_BATCH", batch)
+    monkeypatch.setattr(batches, "_BATCH", batch)
     shapes = [(), (0, 3), (7,), (3, 4, 9), (1, 70), (2,)] * 2
     dtypes = [torch.bfloat16, torch.float16, torch.float32, torch.bfloat16, torch.float16]
     start = [torch.randn(s).to(d) for s, d in zip(shapes, itertools.cycle(dtypes))]
@@ -77,7 +77,7 @@ def test_batches_round_as_the_kernel_does(batch, weights, monkeypatch):
 
 
 def test_batches_read_everything_before_they_write(monkeypatch):
-    monkeypatch.setattr(lerp_batches, "_BATCH", 3)
+    monkeypatch.setattr(batches, "_BATCH", 3)
     rng = random.Random(0)
     for _ in range(200):
         memory = torch.randint(1000, [40]).float()
@@ -94,7 +94,7 @@ def test_batches_read_everything_before_they_write(monkeypatch):
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
 def test_an_averages_extra_memory_does_not_grow_with_the_model(dtype, monkeypatch):
-    monkeypatch.setattr(lerp_batches, "_BATCH", 1000)
+    monkeypatch.setattr(batches, "_BATCH", 1000)
     peaks = []
     for count, size in ((2, 1000), (20, 1000), (1, 20_000)):
         # The tensors are slices of one buffer, as FSDP makes them.

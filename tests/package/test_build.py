@@ -22,7 +22,7 @@ def project(tmp_path):
     shutil.copy(ROOT / "setup.py", tmp_path)
     shutil.copytree(ROOT / "tools", tmp_path / "tools")
     (tmp_path / "torch_ops" / "_lib").mkdir(parents=True)
-    for folder in ("ops", "cpu/kernels"):
+    for folder in ("ops", "ops/kernels", "python"):
         (tmp_path / "csrc" / folder).mkdir(parents=True)
         (tmp_path / "csrc" / folder / "mark.cpp").write_text("const char* mark = MARK;")
     return tmp_path

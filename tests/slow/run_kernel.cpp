@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "cpu/loops/loop.h"
-#include "layer/table.h"
+#include "power/layer/table.h"
 
 int main(int argc, char** argv) {
   using namespace myops;

@@ -155,15 +155,16 @@ def test_neon_moments(neon):
     assert_close(torch.stack(sums), myops._fit_sums(rows, probes))
 
 
-@for_each_operator(lambda spec: spec.op is myops._scaler.default)
+@for_each_operator(lambda spec: spec.op is myops._fitted_curve.default)
 def test_neon_layer(spec, neon):
     for arguments in spec.samples(60):
-        x, *state, kind, _, direction, nan, _ = arguments
+        x, *state, kind, _, tails, cuts_at_zero, _, _, _, direction, nan, _ = arguments
         is_double, features = x.dtype == torch.float64, torch.arange(x.shape[1], dtype=torch.int32)
         missing = math.nan if nan is None else nan
-        options = kind, direction, is_double, not is_double, missing, torch.finfo(x.dtype).max
+        options = kind, direction, is_double, not is_double, tails, cuts_at_zero
+        options += missing, torch.finfo(x.dtype).max
         # This is a LayerParameters. run_kernel makes the table, and points the first member at it.
-        parameters = struct.pack("Pqqii??dd", 0, 0, len(features), *options)
+        parameters = struct.pack("Pqqii??i?dd", 0, 0, len(features), *options)
         inputs = [x, features, torch.stack(state)[0]]  # The runner finds the other rows behind it.
         result = neon("layer", inputs, [torch.empty(x.shape, dtype=x.dtype)], x.dtype, parameters)
         assert_agrees(spec, result, spec.reference(*arguments))

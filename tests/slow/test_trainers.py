@@ -104,6 +104,34 @@ def test_hugging_face_with_a_missing_an_earlier_and_a_float64_state(tmp_path):
     assert_close(loaded(YeoJohnson, 1, wide.state_dict())(x), wide(x), rtol=0, atol=1e-3)
 
 
+def test_hugging_face_keeps_a_frozen_lambda_and_an_offloaded_fit(tmp_path):
+    x, _ = data()
+    Model, first = hugging_face_model(
+        lambda: nn.Sequential(YeoJohnson(3, learnable=False), nn.Linear(3, 1))
+    )
+    first.body[0].fit(x)
+    first.save_pretrained(tmp_path / "model")
+    assert not Model.from_pretrained(tmp_path / "model").body[0].lambda1.requires_grad
+    places = {"body.0": "disk", "body.1": "cpu"}
+    for buffers in (False, True):
+        model = Model.from_pretrained(
+            tmp_path / "model", device_map=places, offload_folder=tmp_path, offload_buffers=buffers
+        )
+        assert model.body[0].lambda1.is_meta
+        assert_close(model.body(x), first.body(x))
+
+
+def test_a_layer_that_accelerate_has_loaded_keeps_its_fit_in_a_new_model(tmp_path):
+    from accelerate import load_checkpoint_in_model
+
+    x, _ = data()
+    fitted, layer = YeoJohnson(3).fit(x), YeoJohnson(3, device="meta")
+    torch.save(fitted.state_dict(), tmp_path / "layer.bin")
+    load_checkpoint_in_model(layer, str(tmp_path / "layer.bin"), device_map={"": "cpu"})
+    _, model = hugging_face_model(lambda: layer)
+    assert_close(model.body(x), fitted(x))
+
+
 def test_hugging_face_in_float16(tmp_path):
     (x, target), (Model, first) = data(), hugging_face_model()
     first.body[0].fit(x)

@@ -4,7 +4,7 @@ import exact
 import mpmath
 from mpmath import mpf
 
-from torch_ops._layer.state import ENTRIES
+from torch_ops._power.layer.state import ENTRIES, Tails
 
 
 def signed_log(x):
@@ -16,10 +16,15 @@ def signed_exp(v):
 
 
 class PlainLayer:
-    def __init__(self, entries, is_yeo_johnson):
+    def __init__(self, entries, is_yeo_johnson, tails=Tails.LOGARITHMIC, cuts_at_zero=True):
         self.__dict__ |= {name: mpf(value) for name, value in zip(ENTRIES, entries, strict=True)}
         self.is_yeo_johnson = is_yeo_johnson
-        self.height = 0 if self.is_clipped else min(self.span / 4, 32)
+        self.is_tangent = tails == Tails.TANGENT
+        self.has_tails = self.has_tails and tails != Tails.NONE
+        self.nonnegative = self.nonnegative and cuts_at_zero
+        if tails == Tails.FLAT and not self.is_clipped:
+            self.low_knot, self.high_knot, self.is_clipped = self.low, self.high, True
+        self.height = 0 if self.is_clipped else 32 if self.is_tangent else min(self.span / 4, 32)
         self.saturation = self.span + 10000 if self.has_tails else mpmath.inf
         power = 2 - self.lambda1 if self.anchor < 0 else self.lambda1
         self.factor = (1 + abs(self.anchor)) ** power
@@ -63,6 +68,9 @@ class PlainLayer:
         knots = (-1, self.low_knot + self.offset), (1, self.high_knot + self.offset)
         for side, x in knots if self.has_tails else ():
             width = max(side * (x - self.ends(side)[1]), self.high - self.low) / 4
+            if self.is_tangent:
+                step = mpf(10) ** -9
+                width = 32 * 2 * step / (self.curve(x + step) - self.curve(x - step))
             yield side, x, self.curve(x), width
 
     def forward(self, x):

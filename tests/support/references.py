@@ -73,12 +73,12 @@ def inv_yeo_johnson(y, lambda1, *_):
 
 
 def layer(*arguments):
-    *tensors, is_yeo_johnson, _, inverse, nan, _ = arguments
+    *tensors, is_yeo_johnson, _, tails, cuts_at_zero, _, _, _, inverse, nan, _ = arguments
 
     def one(x, *state):
         if math.isnan(x):
             return x if inverse or nan is None else nan
-        layer = PlainLayer(state, is_yeo_johnson)
+        layer = PlainLayer(state, is_yeo_johnson, tails, cuts_at_zero)
         return float((layer.inverse if inverse else layer.forward)(x))
 
     values = exact.evaluate(one, *tensors)

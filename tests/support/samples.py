@@ -82,7 +82,14 @@ def layer(source):
     has_tails, damping = torch.full_like(low, tails), torch.ones_like(low)
     state = lambda1, offset, scale, shift, floor, mean, std, low, high, span, has_tails
     standardize, nan = source.one_of(True, True, False), source.one_of(None, 0.5)
-    options = int(is_yeo_johnson), standardize, int(inverse), nan, None
+    # These are values of `Tails`. A window's have no derivative by lambda1, and so are not smooth.
+    choices = [1, 1, 2] if source.smooth else [1, 1, 2, 3]
+    shape_of_tails, cuts_at_zero = (
+        source.one_of(*(choices if tails else [0, 1])),
+        source.one_of(True, True, False),
+    )
+    options = int(is_yeo_johnson), standardize, shape_of_tails, cuts_at_zero, None, None, None
+    options += int(inverse), nan, None
     is_clipped = torch.full_like(low, source.one_of(False, False, True))
     return x, *state, (nonnegative > 0).to(dtype), damping, *placement, is_clipped, *options
 

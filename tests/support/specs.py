@@ -72,7 +72,7 @@ TRANSFORM_ERRORS = [
     ((ones(2, 3), ones(3), ones(2)), "lambda2 of shape [2] does not broadcast"),
 ]
 
-LAYER_OPTIONS = 0, True, 0, None, None
+LAYER_OPTIONS = 0, True, 1, True, None, None, None, 0, None, None
 
 SPECS = [
     Spec(
@@ -138,7 +138,7 @@ SPECS = [
         TRANSFORM_ERRORS[:3],
     ),
     Spec(
-        myops._scaler.default,
+        myops._fitted_curve.default,
         samples.layer,
         references.layer,
         [

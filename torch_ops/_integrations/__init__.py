@@ -23,9 +23,6 @@ def install() -> None:
         "Compiled code will call its kernels without fusing them. Do not compile foreach_lerp_ or "
         "stochastic rounding, and clear the compile cache when you upgrade torch_ops.",
     )
-    _register_after(
-        "torch.distributed.checkpoint", ".checkpoint", "Use allow_partial_load for older layers."
-    )
 
 
 def _register_after(tool: str, integration: str, consequence: str) -> None:

@@ -11,10 +11,10 @@ from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Sha
 from torch.distributed.tensor._op_schema import OpStrategy, RuntimeSchemaInfo
 from torch.distributed.tensor._ops.utils import expand_to_full_mesh_op_strategy
 
+from .._averaging.foreach_lerp import for_each_pair
 from .._compat import RELEASE, Operator, schema_of
-from .._ops.foreach_lerp import for_each_pair
 from .._registry import sharding
-from .._registry.records import RECORDS, Declined, Function
+from .._registry.records import OPAQUE, RECORDS, Declined, Function, Opaque, Record
 
 # Multiples of these are added to a seed. They are odd, and wide enough to change both its halves.
 _SEED_STEP_PER_SHARD = 0x9E3779B97F4A7
@@ -165,7 +165,8 @@ def _add_sharding_rule(op: Operator, rule: Function) -> None:
 
 
 def register() -> None:
-    for op, record in RECORDS.items():
+    records: dict[Operator, Record | Opaque] = {**RECORDS, **OPAQUE}
+    for op, record in records.items():
         if record.sharding is sharding.pairwise:
             _add_handler(op, partial(_pairwise, op))
         elif not isinstance(record.sharding, Declined):

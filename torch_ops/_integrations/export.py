@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from .._compat import Operator, schema_of
-from .._registry.records import RECORDS, REFUSALS, lowered
+from .._registry.records import OPAQUE, RECORDS, lowered
 
 
 def decomposition_table() -> dict[Operator, Callable[..., object]]:
@@ -43,5 +43,5 @@ def decomposition_table() -> dict[Operator, Callable[..., object]]:
             table[op] = record.definition
         else:
             table[op] = partial(lowered, record.fake, record.definition)
-    table.update(REFUSALS)
+    table.update({op: opaque.refuse for op, opaque in OPAQUE.items()})
     return table

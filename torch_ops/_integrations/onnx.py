@@ -12,9 +12,16 @@ import torch
 from onnxscript import ir
 
 from .._compat import Operator, schema_of
-from .._layer.operator import SCALER, SCALER_BACKWARD, Call, differentiable_curve, partials
-from .._layer.state import Direction
-from .._registry.records import RECORDS, REFUSALS
+from .._power.layer.operator import (
+    BACKWARD,
+    FITTED_CURVE,
+    NOT_LOADED,
+    Call,
+    differentiable_curve,
+    partials,
+)
+from .._power.layer.state import Direction
+from .._registry.records import OPAQUE, RECORDS
 from . import onnx_layer
 from .onnx_recorder import Recorder, op
 
@@ -38,24 +45,44 @@ def _without_annotations(translation: Callable[..., Any]) -> Callable[..., Any]:
     return translate
 
 
-def _layer(*args: Any) -> Any:
-    if Call.parse(*args).direction == Direction.INVERSE:
-        return _from_definition(SCALER, *args)
-    recorder = Recorder()
+def _checked_call(recorder: Recorder, *args: Any) -> Call:
+    """A layer's call, which fails in the runtime if its state needs loading.
+
+    ONNX has no assertion. So the offset is taken from a stack of one, at an index that is out of
+    range for such a state. For any other, the exporter folds that into a constant.
+    """
     call = Call.parse(*map(recorder.wrap, args))
     with recorder:
+        needs_loading = call.needs_loading()
+    if needs_loading is None:
+        return call
+    offset = call.state.offset
+    faults = op.Cast(recorder.values[needs_loading], to=_INT64)
+    index = op.ReduceMax(faults, keepdims=0)
+    recorder.values[offset] = op.Gather(op.Unsqueeze(recorder.values[offset], [0]), index)
+    recorder.values[offset].producer().name = NOT_LOADED  # The runtime's error names the node.
+    return call._replace(state=call.state._replace(version=None))
+
+
+def _layer(*args: Any) -> Any:
+    recorder = Recorder()
+    call = _checked_call(recorder, *args)
+    with recorder:
+        if call.direction == Direction.INVERSE:
+            return recorder.unwrap(FITTED_CURVE(*call.arguments()))
         return recorder.unwrap(onnx_layer.forward(recorder, call, args[0]).to(call.result_dtype()))
 
 
-def _layer_backward(*args: Any) -> tuple[Any, Any]:
+def _layer_backward(grad: ir.Value, *args: Any) -> tuple[Any, Any]:
     """A model for inference calls this operator only for the slope in a distribution's density."""
-    if list(args[-1]) != [True, False]:
+    *arguments, mask = args
+    if list(mask) != [True, False]:
         raise RuntimeError("a layer's gradient by lambda1 cannot be exported to ONNX")
     recorder = Recorder()
-    grad, *arguments = map(recorder.wrap, args)
+    factor, call = recorder.wrap(grad), _checked_call(recorder, *arguments)
     with recorder:
-        by_input, _ = partials(differentiable_curve, *arguments)
-        slope = recorder.unwrap((grad * by_input).to(arguments[0].dtype))
+        by_input, _ = partials(differentiable_curve, *call.arguments(), mask)
+        slope = recorder.unwrap((factor * by_input).to(call.input.dtype))
     return slope, op.Identity(slope)  # The second result is never read.
 
 
@@ -99,9 +126,9 @@ TABLE: dict[Callable[..., Any], Callable[..., Any]] = {
     if len(schema_of(operator).returns) == 1 and not schema_of(operator).is_mutable
 }
 _WRITTEN_OUT: dict[Operator, Callable[..., Any]] = {
-    **REFUSALS,
-    SCALER: _layer,
-    SCALER_BACKWARD: _layer_backward,
+    **{operator: opaque.refuse for operator, opaque in OPAQUE.items()},
+    FITTED_CURVE.default: _layer,
+    BACKWARD.default: _layer_backward,
     _myops.broadcast_to.default: _broadcast_to,
     _myops.broadcast_to.Tensor: _broadcast_to_tensor,
     _myops.broadcast_args.default: _broadcast_args,

@@ -10,9 +10,10 @@ import torch
 from onnxscript import ir
 from torch import Tensor
 
-from .._layer.definition.curve import Curve, Piece
-from .._layer.definition.formulas import log_of_sum
-from .._layer.operator import Call
+from .._power.layer.curve import Curve, Piece
+from .._power.layer.formulas import log_of_sum
+from .._power.layer.operator import Call
+from .._power.layer.state import Tails
 from .._registry.arithmetic import expm1
 from .onnx_recorder import Recorder, op
 
@@ -39,7 +40,7 @@ def forward(recorder: Recorder, call: Call, input: ir.Value) -> Tensor:
     curve, x = Curve(call.state._map(lambda entry: entry.to(dtype))), call.input.to(dtype)
     d = x - spread(curve.state.offset)
     y = _middle(curve, d, spread)
-    if call.state.is_clipped.dtype != torch.bool:  # A layer passes a bool if it is known to clip.
+    if call.state.tails not in (Tails.NONE, Tails.FLAT):
         y = y + _rise(curve, d, spread)
     return torch.where(x.isnan(), call.output_if_missing(), y)
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from .._compat import Operator, TorchDispatchMode
-from .._layer.definition.formulas import log_of_sum
+from .._power.layer.formulas import log_of_sum
 from .._registry.records import RECORDS
 
 op: Any = opset18
@@ -43,6 +43,7 @@ def _clamp(
 
 _REWRITTEN: dict[str, Callable[..., Tensor]] = {
     "clamp": _clamp,
+    "zeros_like": lambda x, **_: torch.full_like(x, 0),
     "relu": lambda x: _clamp(x, 0.0),
     "log1p": lambda x: log_of_sum(x, 1.0),
     "ne": lambda a, b: ~(a == b),
@@ -50,7 +51,7 @@ _REWRITTEN: dict[str, Callable[..., Tensor]] = {
     "masked_fill": lambda x, mask, number: torch.where(mask, number, x),
     "rsub": lambda x, number, alpha=1: -(x if alpha == 1 else x * alpha) + number,
     "addcmul": lambda a, b, c, value=1: a + (b * c if value == 1 else b * c * value),
-    "addcdiv": lambda a, b, c: a + b / c,
+    "addcdiv": lambda a, b, c, value=1: a + (b / c if value == 1 else b / c * value),
     "lerp": lambda a, b, weight: a + weight * (b - a),
 }
 

@@ -1,1 +1,1 @@
-"""One module for each operator: its function, and its record in the registry."""
+"""The five operators, and `where`. Each module has the function, and the record for torch."""

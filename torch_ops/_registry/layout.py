@@ -17,6 +17,12 @@ def has_strides(device: torch.device) -> bool:
     return device.type not in ("lazy", "xla")
 
 
+def widest_float(device: torch.device) -> torch.dtype:
+    """Float64 on the devices that are sure to have it, and otherwise float32."""
+    has_float64 = device.type in ("cpu", "cuda", "meta", "lazy")
+    return torch.float64 if has_float64 else torch.float32
+
+
 def _innermost_first(shape: Shape, operands: Sequence[Tensor]) -> list[int]:
     """Sort the dimensions by stride, with the insertion sort that TensorIterator uses.
 

@@ -58,10 +58,20 @@ class Record:
     fusion: Fusion | Declined
 
 
+@dataclass(frozen=True)
+class Opaque:
+    """Takes the place of a record for an operator that has no definition."""
+
+    refusal: str
+    sharding: Function | Declined
+
+    def refuse(self, *_: object, **__: object) -> None:
+        raise RuntimeError(self.refusal)
+
+
 RECORDS: dict[Operator, Record] = {}
 
-REFUSALS: dict[Operator, Function] = {}
-"""For each operator without a definition, a function that raises an error in place of one."""
+OPAQUE: dict[Operator, Opaque] = {}
 
 _LIBRARY = torch.library.Library("myops", "FRAGMENT")
 
@@ -84,13 +94,9 @@ def register(record: Record, *overloads: Operator, kernel: Function | None = Non
         _LIBRARY.impl(op, portable, "CompositeExplicitAutograd")
 
 
-def register_opaque(op: Operator, fake: Function, vmap: Function, refusal: str) -> None:
+def register_opaque(op: Operator, fake: Function, vmap: Function, opaque: Opaque) -> None:
     """Register an operator that runs on the CPU for every device, and cannot be converted."""
-
-    def refuse(*_: object, **__: object) -> None:
-        raise RuntimeError(refusal)
-
-    REFUSALS[op] = refuse
+    OPAQUE[op] = opaque
     torch.library.register_fake(op, fake)
     torch.library.register_vmap(op, vmap)
 

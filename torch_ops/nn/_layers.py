@@ -1,7 +1,7 @@
 """The layers: their arguments and methods."""
 
-from collections.abc import Sequence
-from operator import methodcaller
+import operator
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard, TypeVar
 
 import numpy as np
@@ -10,44 +10,47 @@ from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 from torch.distributions import Transform
 
-from .._compat import ddp_may_overwrite_buffers, is_exporting, is_fsdp_managed, is_jit_tracing
-from .._data import Data, Key, Source, has_names, table_to_tensor
-from .._fit.bounds import Bounds, BoundsArgument
-from .._fit.layers import fit_layer
-from .._fit.request import Limit, Request, Tails
-from .._fit.table import Group
-from .._fit.untraced import untraced
-from .._layer.kind import Kind
-from .._layer.operator import SCALER
-from .._layer.scaler import Scaler
-from .._layer.state import ENTRIES, Direction, State
-from .._layer.transform import StateTransform
+from .. import _compat
+from .._legacy.states import migrated_attributes
+from .._power.data import Data, Key, Source, has_names, table_to_tensor
+from .._power.fit.layers import fit_layer
+from .._power.fit.request import Bounds, BoundsArgument, Limit, Request
+from .._power.fit.table import Group
+from .._power.layer.operator import FITTED_CURVE
+from .._power.layer.scaler import Scaler
+from .._power.layer.state import ENTRIES, STORED, Direction, Kind, Tails
 from .._registry import symbolic
-from ._checks import check_input_once, check_state_once, is_unfitted
-from ._lining_up import Index, apply_scaler, distributed_like, is_distributed, selected
-from ._stateful import StatefulLayer, holds_values
+from .._registry.checks import FLOATS
+from .._registry.layout import widest_float
+from ._hugging_face import HuggingFaceLayer
+from ._lining_up import Index, apply_scaler, is_distributed
+from ._stateful import holds_values
+from ._transform import LayerTransform
+from ._warnings import warn_if_coarse, warn_of_no_fit
 
 if TYPE_CHECKING:
     from narwhals.typing import IntoDataFrame, IntoSeries
     from numpy.typing import NDArray
 
-Input: TypeAlias = "Tensor | NDArray[np.generic] | IntoDataFrame | IntoSeries"
+Input: TypeAlias = "Tensor | NDArray[np.generic] | IntoDataFrame | IntoSeries | Mapping[str, Any]"
 
 _Self = TypeVar("_Self", bound="PowerLayer")
 _MOST_LAMBDAS_SHOWN = 8
 _FORWARD = int(Direction.FORWARD)
+_NO_TAILS, _LOGARITHMIC, _FLAT = map(int, (Tails.NONE, Tails.LOGARITHMIC, Tails.FLAT))
+_PASSED = (*ENTRIES, "version", "kind", "offset_rest")
+_get_passed: Any = operator.itemgetter(*_PASSED)
 
 
-class PowerLayer(StatefulLayer):
+class PowerLayer(HuggingFaceLayer):
     """What `BoxCox` and `YeoJohnson` share, which is everything but their kind."""
 
     # A layer that was pickled before one of these existed has the value given here.
+    standardize: bool = True
     tails: bool = True
-    clip: bool = False
-    nonnegative_inverse: bool = True
     dim: int = -1
     nan: float | None = None
-    _names_from_fit: bool = False  # Then the next fit replaces them. 0.2.0 held a list or None.
+    _cuts_at_zero: bool = True
 
     def __init__(
         self,
@@ -67,8 +70,6 @@ class PowerLayer(StatefulLayer):
         name = self._KIND.layer_name
         if num_features < 1:
             raise ValueError(f"{name}: num_features must be positive, got {num_features}")
-        if clip and not (tails and standardize):
-            raise ValueError(f"{name}: clip=True needs tails=True and standardize=True")
         names = None if feature_names is None else list(feature_names)
         if names is not None:
             are_strings = not isinstance(feature_names, str) and all(
@@ -82,11 +83,28 @@ class PowerLayer(StatefulLayer):
         super().__init__(num_features, learnable, device, dtype)
         self.num_features, self.feature_names = num_features, names
         self.standardize, self.tails = bool(standardize), bool(tails)
-        # These two act in `fit`. The buffer `nonnegative` says which features are cut at 0.
-        self.clip, self.nonnegative_inverse = bool(clip), bool(nonnegative)
         self.dim, self.nan = dim, None if nan is None else float(nan)
+        self._learnable, self._cuts_at_zero = bool(learnable), bool(nonnegative)
+        self.clip = clip
 
-    @untraced
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(migrated_attributes(state))
+
+    @property
+    def clip(self) -> bool:
+        """Whether the layer clips, because it was told to or because its state was fitted so."""
+        return self.tails and (self._clips or self._holds_clipped_fit())
+
+    @clip.setter
+    def clip(self, value: bool) -> None:
+        name = self._KIND.layer_name
+        if value and not (self.tails and self.standardize):
+            raise ValueError(f"{name}: clip=True needs tails=True and standardize=True")
+        if not value and self._holds_clipped_fit():
+            raise ValueError(f"{name}: its state was fitted to clip; fit a new layer instead")
+        self._clips = bool(value)
+
+    @_compat.untraced
     def fit(
         self: _Self,
         data: Data,
@@ -136,7 +154,7 @@ class PowerLayer(StatefulLayer):
             self.feature_names = list(extent.names) if extent.names else None
             self._names_from_fit = self.feature_names is not None
         if len(set(extent.dtypes)) == 1:  # The data's own dtype cannot be too coarse for it.
-            self._checked_dtypes = frozenset(extent.dtypes)
+            self._checked_inputs = frozenset([None, *extent.dtypes])
         return self
 
     def forward(self, x: Input, index: Index = None) -> Tensor:
@@ -144,7 +162,8 @@ class PowerLayer(StatefulLayer):
 
         Args:
             x: A tensor or NumPy array with the features along `dim`, or a frame. If the layer has
-                `feature_names`, they pick a frame's columns, and other columns are ignored.
+                `feature_names`, they pick a frame's columns, and other columns are ignored. It then
+                also takes a mapping from those names to numbers, which make one row, or to columns.
             index: The positions of the fitted features that `x` holds, if it does not hold all.
 
         Returns:
@@ -153,8 +172,8 @@ class PowerLayer(StatefulLayer):
 
         Raises:
             RuntimeError: If `x` has another number of features.
-            TypeError: If `x` is not a tensor, an array or a frame, or a column is not numeric.
-            ValueError: If a frame lacks one of `feature_names`, or has names and the layer none.
+            TypeError: If `x` is of none of those types, or a column is not numeric.
+            ValueError: If the data lacks one of `feature_names`, or has names and the layer none.
 
         Example:
             >>> import torch, torch_ops
@@ -164,13 +183,16 @@ class PowerLayer(StatefulLayer):
             torch.Size([100, 1])
         """
         dtype = self.output_dtype
-        if index is None and self._is_plain_call(x):
-            return SCALER(x, *self._arguments(), _FORWARD, self.nan, dtype)
         if not isinstance(x, Tensor) and not symbolic.has_proxy(x):
             x, dtype = self._as_tensor(x, index), dtype or self.offset.dtype
-        if isinstance(x, Tensor) and (is_dynamo_compiling() or x.dtype not in self._checked_dtypes):
-            check_input_once(self, x.dtype)
-        return self._call("transform", index, x, nan=self.nan, dtype=dtype)
+        if index is None and self._is_lined_up(x):
+            y = FITTED_CURVE(x, *self._fields(), _FORWARD, self.nan, dtype)
+        else:
+            options = {"nan": self.nan, "dtype": dtype}
+            y = apply_scaler(self._scaler(), "transform", index, self.dim, x, **options)
+        if isinstance(x, Tensor):
+            self._warn_once(x.dtype)
+        return y
 
     def inverse(self, y: Input, index: Index = None) -> Tensor:
         """Turn outputs, or predictions of them, back into raw values.
@@ -187,8 +209,8 @@ class PowerLayer(StatefulLayer):
 
         Raises:
             RuntimeError: If `y` has another number of features.
-            TypeError: If `y` is not a tensor, an array or a frame, or a column is not numeric.
-            ValueError: If a frame lacks one of `feature_names`, or has names and the layer none.
+            TypeError: If `y` is of none of those types, or a column is not numeric.
+            ValueError: If the data lacks one of `feature_names`, or has names and the layer none.
 
         Example:
             >>> import torch, torch_ops
@@ -253,39 +275,28 @@ class PowerLayer(StatefulLayer):
                 "sampling adds leading dimensions; count dim from the end, such as -2 for "
                 "[batch, channels, time]"
             )
-        check_state_once(self)
-        if self.clip or self._holds_clipped_state:
+        if self.clip:
             raise ValueError(
                 f"{self._get_name()}: a layer that clips is no bijection; fit it with clip=False"
             )
         return LayerTransform(self, index)
 
     def extra_repr(self) -> str:
-        """Describe the layer for `repr`.
-
-        Returns:
-            The layer's arguments, and its lambdas once it has been fitted.
-
-        Example:
-            >>> import torch_ops
-            >>> torch_ops.nn.BoxCox(2).extra_repr()
-            '2, learnable=True, standardize=True'
-        """
+        """The layer's arguments, and its lambdas once it has been fitted."""
         parts = [str(self.num_features), f"learnable={self.lambda1.requires_grad}"]
         parts.append(f"standardize={self.standardize}")
         defaults = {"tails": True, "clip": False, "dim": -1, "nan": None, "output_dtype": None}
         for name, default in defaults.items():
             if getattr(self, name) != default:
                 parts.append(f"{name}={getattr(self, name)}")
-        if not self.nonnegative_inverse:
+        if not self._cuts_at_zero:
             parts.append("nonnegative=False")
-        if holds_values(self.lambda1) and not is_unfitted(self._scaler()):
+        if holds_values(self.lambda1) and not (self._is_unfitted() and (self.lambda1 == 1).all()):
             parts.append(f"lambda1=[{_shortened(self.lambda1)}]")
         return ", ".join(parts)
 
     def _request(self, bounds: Bounds) -> Request:
         dtype = self.offset.dtype
-        tails = Tails.FLAT if self.clip else Tails.LOGARITHMIC
         return Request(
             kind=self._KIND,
             limit=Limit.KEEP_AMOUNTS,
@@ -296,14 +307,14 @@ class PowerLayer(StatefulLayer):
                 torch.float32 if own.is_floating_point and own.itemsize < 8 else dtype
             ),
             bounds=bounds,
-            scipys_dtype=torch.float64 if self._KIND is Kind.YEO_JOHNSON else None,
-            tails=tails if self.tails else Tails.NONE,
-            nonnegative=self.nonnegative_inverse,
+            scipy_bounds_dtype=torch.float64 if self._KIND is Kind.YEO_JOHNSON else None,
+            tails=Tails(self._tails()),
+            nonnegative=self._cuts_at_zero,
             num_features=self.num_features,
         )
 
     def _check_can_be_fitted(self) -> None:
-        if is_fsdp_managed(self) or is_distributed(self.lambda1):
+        if _compat.is_fsdp_managed(self) or is_distributed(self.lambda1):
             problem = "it is sharded; fit it before calling fully_shard"
         elif any(name not in self._parameters and name not in self._buffers for name in ENTRIES):
             problem = "its state is parametrized or pruned; fit it first, or remove that"
@@ -315,79 +326,86 @@ class PowerLayer(StatefulLayer):
             return
         raise RuntimeError(f"{self._get_name()} cannot be fitted, because {problem}")
 
-    def _is_plain_call(self, x: Input) -> TypeGuard[Tensor]:
-        """Whether `forward` may skip its checks and reshaping, which double the time of one row."""
+    def _holds_clipped_fit(self) -> bool:
+        return _can_read(self.is_clipped) and bool(self.is_clipped.any())
+
+    def _tails(self) -> int:
+        if not self.tails:
+            return _NO_TAILS
+        return _FLAT if self._clips else _LOGARITHMIC
+
+    def _is_lined_up(self, x: Input) -> TypeGuard[Tensor]:
+        """Whether `x` can go straight to the operator, which halves the time of one row."""
         return (
             type(x) is Tensor
             and not is_dynamo_compiling()
-            and self._is_state_checked
-            and x.dtype in self._checked_dtypes
+            and not _compat.is_jit_tracing()
             and type(self._parameters.get("lambda1")) is torch.nn.Parameter
-            and self.tails
             and self.dim == -1
-            and not is_jit_tracing()
-            and x.ndim > 0
-            and x.shape[-1] == self.num_features
-            and not ddp_may_overwrite_buffers()
+            and x.shape[-1:] == (self.num_features,)
         )
+
+    def _fields(self) -> tuple[Any, ...]:
+        """The fields of the layer's `Scaler`."""
+        held = self._parameters | self._buffers
+        if is_dynamo_compiling() or len(held) != len(STORED):  # A parametrization may hold one.
+            tensors = [getattr(self, name) for name in _PASSED]
+        else:  # `getattr` would take longer than one row's arithmetic.
+            tensors = _get_passed(held)
+        if _compat.ddp_may_overwrite_buffers():
+            tensors = [tensor.clone() for tensor in tensors]
+        options = int(self._KIND), self.standardize, self._tails(), self._cuts_at_zero
+        return *tensors[: len(ENTRIES)], *options, *tensors[len(ENTRIES) :]
+
+    def _scaler(self) -> Scaler:
+        return Scaler(*self._fields())
 
     def _as_tensor(self, data: Input, index: Index) -> Tensor:
         positions: Sequence[int] = range(self.num_features)
         if index is not None:
             positions = torch.as_tensor(index, device="cpu").flatten().tolist()
         names = self.feature_names and [self.feature_names[i] for i in positions]
-        if names is None and len(positions) > 1 and has_names(data):
+        if not names and (isinstance(data, Mapping) or (len(positions) > 1 and has_names(data))):
             raise ValueError(
-                f"{self._get_name()}: the frame's columns have names, but the layer has none to "
-                "match them with, and a state_dict holds none; build the layer with "
-                "feature_names=[...] in the fitted order, or pass frame.to_numpy() in that order"
+                f"{self._get_name()}: the data has names, but the layer has none to match them "
+                "with; build the layer with feature_names=[...] in the fitted order, or pass a "
+                "tensor or frame.to_numpy() in that order"
             )
         x = table_to_tensor(data, names)
         if x.ndim == 2 and self.dim not in (-1, 1) and not isinstance(data, np.ndarray):
             raise ValueError(f"a frame's features are its columns, but dim is {self.dim}")
         device = self.offset.device
-        lacks_dtype = device.type == "mps" and x.dtype == torch.float64
+        lacks_dtype = x.dtype == torch.float64 and widest_float(device) != torch.float64
         return (x.float() if lacks_dtype else x).to(device)
 
-    def _scaler_to_call(self) -> Scaler:
-        check_state_once(self)
-        scaler = self._scaler() if is_dynamo_compiling() else Scaler(*self._arguments())
-        if not self.tails:
-            scaler = scaler._replace(has_tails=torch.zeros_like(scaler.has_tails))
-        if self._holds_clipped_state and is_exporting() and torch.onnx.is_in_onnx_export():
-            # The translation cannot see values, so this dtype tells it to leave the tails out.
-            scaler = scaler._replace(is_clipped=scaler.is_clipped > 0)
-        if ddp_may_overwrite_buffers():
-            scaler = scaler._map(Tensor.clone)
-        return scaler
-
-    def _call(
-        self, method: str, index: Index, x: object, *rest: object, **options: object
-    ) -> Tensor:
+    def _call(self, method: str, index: Index, x: object, *rest: object) -> Tensor:
         """Call a method of the scaler, once that is lined up with `x`."""
-        return apply_scaler(self._scaler_to_call(), method, index, self.dim, x, *rest, **options)
+        result = apply_scaler(self._scaler(), method, index, self.dim, x, *rest)
+        self._warn_once()
+        return result
+
+    def _warn_once(self, input_dtype: torch.dtype | None = None) -> None:
+        """Warn if the layer is unfitted, or if raw input of this dtype has too few digits."""
+        if torch.compiler.is_compiling():
+            if _compat.is_exporting() and self.standardize and self._was_unfitted:
+                warn_of_no_fit(self._KIND.layer_name)
+            return
+        if input_dtype in self._checked_inputs or not self.standardize or not _can_read(self.std):
+            return
+        if not self._checked_inputs:
+            self._was_unfitted = self._is_unfitted()
+            if self._was_unfitted:
+                warn_of_no_fit(self._get_name())
+        self._checked_inputs |= {None, input_dtype}
+        if input_dtype not in FLOATS or not holds_values(self.lambda1) or not self.span.any():
+            return
+        if warn_if_coarse(self._get_name(), self._scaler(), input_dtype, self.feature_names):
+            self._checked_inputs |= set(FLOATS)  # One warning is enough.
 
 
-class LayerTransform(StateTransform):
-    """A layer's `Transform`. It reads the layer at each call, so it follows training and loads."""
-
-    index: Index = None  # A transform that was pickled without an index has this one.
-
-    def __init__(self, layer: PowerLayer, index: Index) -> None:
-        super().__init__()
-        self.layer, self.index = layer, index
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return methodcaller("as_transform"), (self.layer,), self.__getstate__()  # public names
-
-    def _state_for(self, shape: Sequence[int]) -> State:
-        layer = self.layer
-        scaler = selected(distributed_like(layer._scaler_to_call(), layer.offset), self.index)
-        if scaler.offset.shape[0] == 1:  # A single feature goes with any shape.
-            return scaler._map(Tensor.squeeze)
-        # Only a transform that 0.2.0 pickled can have a dim that is not negative.
-        trailing = -1 - layer.dim if layer.dim < 0 else max(len(shape) - 1 - layer.dim, 0)
-        return scaler._map(lambda tensor: tensor.view(-1, *[1] * trailing)) if trailing else scaler
+def _can_read(tensor: Tensor) -> bool:
+    """Whether the values can be read now, without a tracer recording that."""
+    return not torch.compiler.is_compiling() and _compat.is_plain_eager() and holds_values(tensor)
 
 
 def _shortened(lambdas: Tensor) -> str:
@@ -405,17 +423,17 @@ class BoxCox(PowerLayer):
 
     Args:
         num_features: The size of the input along `dim`.
-        feature_names: The columns to pick from a frame, in this order. By default, `fit` takes the
-            names of the frame that it is given.
+        feature_names: The columns to pick from a frame, in this order. By default they come from
+            the frame that `fit` is given, or from the `state_dict` that is loaded.
         learnable: Whether `lambda1` trains. Give it no weight decay.
         standardize: Whether the output has mean 0 and standard deviation 1. If not, it is that of
             `box_cox`.
         tails: Whether a standardized curve turns logarithmic beyond the fitted data. That keeps the
             output and the inverse finite and moderate.
-        clip: Whether `fit` makes the tails flat from the ends of the data. A value beyond those
+        clip: Whether the tails are flat from the ends of the fitted data. A value beyond those
             then gives the output of the nearest end, and `inverse` stays between them.
         nonnegative: Whether `inverse` and `inverse_mean` are cut at 0, for each feature whose
-            fitted data has no negative value. It takes effect in `fit`.
+            fitted data has no negative value.
         dim: The dimension along which the features lie, in the input and in the data of `fit`.
         nan: The output for a missing value. By default that stays NaN.
         device: The device of the state.
@@ -450,17 +468,17 @@ class YeoJohnson(PowerLayer):
 
     Args:
         num_features: The size of the input along `dim`.
-        feature_names: The columns to pick from a frame, in this order. By default, `fit` takes the
-            names of the frame that it is given.
+        feature_names: The columns to pick from a frame, in this order. By default they come from
+            the frame that `fit` is given, or from the `state_dict` that is loaded.
         learnable: Whether `lambda1` trains. Give it no weight decay.
         standardize: Whether the output has mean 0 and standard deviation 1. If not, it is that of
             `yeo_johnson`.
         tails: Whether a standardized curve turns logarithmic beyond the fitted data. That keeps the
             output and the inverse finite and moderate.
-        clip: Whether `fit` makes the tails flat from the ends of the data. A value beyond those
+        clip: Whether the tails are flat from the ends of the fitted data. A value beyond those
             then gives the output of the nearest end, and `inverse` stays between them.
         nonnegative: Whether `inverse` and `inverse_mean` are cut at 0, for each feature whose
-            fitted data has no negative value. It takes effect in `fit`.
+            fitted data has no negative value.
         dim: The dimension along which the features lie, in the input and in the data of `fit`.
         nan: The output for a missing value. By default that stays NaN.
         device: The device of the state.

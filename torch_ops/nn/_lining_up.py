@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from .._compat import is_jit_tracing
-from .._layer.kind import Kind
-from .._layer.scaler import Scaler
+from .._power.layer.scaler import Scaler
+from .._power.layer.state import Kind
 from .._registry import symbolic
 from .._registry.checks import brief
 
@@ -95,6 +95,11 @@ def is_distributed(tensor: object) -> bool:
     return module is not None and isinstance(tensor, module.DTensor)
 
 
+def whole(tensor: Any) -> Tensor:
+    """The tensor as a plain one. For a DTensor that is a collective, which all ranks must join."""
+    return tensor.full_tensor() if is_distributed(tensor) else tensor
+
+
 def distributed_like(scaler: Scaler, x: Tensor) -> Scaler:
     """The state as DTensors if `x` is one, and as plain tensors if not.
 
@@ -106,7 +111,7 @@ def distributed_like(scaler: Scaler, x: Tensor) -> Scaler:
 
     def converted(tensor: Tensor) -> Tensor:
         if not isinstance(x, DTensor):
-            return tensor.full_tensor() if isinstance(tensor, DTensor) else tensor
+            return whole(tensor)
         if isinstance(tensor, DTensor):
             return tensor
         return DTensor.from_local(tensor, x.device_mesh, [Replicate()] * x.device_mesh.ndim)

@@ -1,43 +1,33 @@
 """The module that holds a layer's state, and keeps it whole through casts, loads and pickles.
 
-A state can arrive by `load_state_dict`, by unpickling, by a cast, or from a tool that writes into
-the module's tensors. `accepted` sees it at once if it can, and otherwise before the next call.
+A state is checked and migrated in those three places, and nowhere else. If a tool writes one that
+needs that straight into the tensors, the layer's operator refuses it.
 """
 
-import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import torch
 from torch import Tensor
 
-from .._compat import is_transformed, real_tensor
-from .._layer.kind import Kind
-from .._layer.scaler import Scaler
-from .._layer.state import ENTRIES
-from .._layer.stored import STORED, VERSION, VERSIONS, offset_rest
+from .._legacy.states import names_in
 from .._ops.box_cox import DEFAULT_EPS
+from .._power.layer.narrowing import offset_rest
+from .._power.layer.scaler import Scaler
+from .._power.layer.state import ENTRIES, STORED, VERSION, Kind
 from .._registry.checks import compute_dtype
-from ._lining_up import is_distributed
-from ._migrations import accepted, version_of
+from ._loading import changes_to, version_of
 
 _SCALARS = "version", "kind"
-_get_buffers = operator.itemgetter(*ENTRIES[1:])
 
 _Self = TypeVar("_Self", bound="StatefulLayer")
 
 
 def holds_values(tensor: Tensor) -> bool:
     """Whether Python can read the tensor, which it cannot on the meta device, for one."""
-    if type(tensor) not in (Tensor, torch.nn.Parameter) or tensor.is_meta or is_transformed(tensor):
+    if type(tensor) not in (Tensor, torch.nn.Parameter) or tensor.is_meta:
         return False
     return not (tensor.is_cuda and torch.cuda.is_current_stream_capturing())
-
-
-def _whole(tensor: Tensor) -> Tensor:
-    """The values behind a tracer's stand-in or, from all ranks, those of a DTensor."""
-    tensor = real_tensor(tensor)
-    return tensor.full_tensor() if is_distributed(tensor) else tensor  # type: ignore[attr-defined]
 
 
 class StatefulLayer(torch.nn.Module):
@@ -50,14 +40,14 @@ class StatefulLayer(torch.nn.Module):
     _KIND: ClassVar[Kind]
 
     # A layer that was pickled before one of these existed has the value given here.
-    standardize: bool = True
     feature_names: list[str] | None = None
     output_dtype: torch.dtype | None = None
-    # What has been seen since the state last changed.
-    _was_on_meta: bool = False
-    _is_state_checked: bool = False
-    _holds_clipped_state: bool = False
-    _checked_dtypes: frozenset[torch.dtype] = frozenset()
+    _names_from_fit: bool = False  # Then the next fit or load may replace them.
+    _clips: bool = False
+
+    # These serve the warnings alone. An exporter hides the values, so it needs the first.
+    _was_unfitted: bool
+    _checked_inputs: frozenset[torch.dtype | None]
 
     if TYPE_CHECKING:
 
@@ -77,15 +67,12 @@ class StatefulLayer(torch.nn.Module):
         self.output_dtype = dtype if dtype.itemsize < 4 else None
         empty = torch.empty(num_features, device=device, dtype=compute_dtype(dtype))
         self.lambda1 = torch.nn.Parameter(empty, requires_grad=learnable)
-        self._add_missing_buffers(empty)
-        self.reset_parameters()
-
-    def _add_missing_buffers(self, like: Tensor) -> None:
         # The version and the kind are buffers, because formats such as safetensors drop metadata.
         # They are floats, because torch's moving average would round an integer buffer down.
         for name in STORED:
-            if not hasattr(self, name):
-                self.register_buffer(name, like.new_zeros(() if name in _SCALARS else like.shape))
+            if name != "lambda1":
+                self.register_buffer(name, empty.new_empty(() if name in _SCALARS else empty.shape))
+        self.reset_parameters()
 
     def reset_parameters(self) -> None:
         """Return to the unfitted state, which is `box_cox(x, 1)` or `yeo_johnson(x, 1)`.
@@ -103,25 +90,17 @@ class StatefulLayer(torch.nn.Module):
         with torch.no_grad():
             for name in STORED:
                 getattr(self, name).fill_(values.get(name, 0))
-        self._forget_checks()
+        self._was_unfitted, self._checked_inputs = True, frozenset()
 
-    def _forget_checks(self) -> None:
-        self._is_state_checked, self._checked_dtypes = False, frozenset()
-        self._was_on_meta = self.std.is_meta
+    def _is_unfitted(self) -> bool:
+        """Whether the buffers can be read, and still have their initial values."""
+        if not holds_values(self.std):
+            return False
+        is_unscaled = (self.std == 1) & (self.mean == 0) & (self.scale == 1)
+        return bool((is_unscaled & (self.low == self.high)).all())
 
-    def _has_meta_tensor(self) -> bool:
-        return self.offset.is_meta or self.lambda1.is_meta
-
-    def _scaler(self) -> Scaler:
-        return Scaler._of([getattr(self, name) for name in ENTRIES], self._KIND, self.standardize)
-
-    def _arguments(self) -> tuple[Any, ...]:
-        """The fields of `_scaler()`. `Module.__getattr__` is slower than one row's arithmetic."""
-        try:
-            tensors = self._parameters["lambda1"], *_get_buffers(self._buffers)
-        except KeyError:  # A parametrization has taken one.
-            tensors = tuple(self._scaler()._tensors())
-        return *tensors, int(self._KIND), self.standardize
+    def _note_new_state(self) -> None:
+        self._was_unfitted, self._checked_inputs = self._is_unfitted(), frozenset()
 
     @torch.no_grad()
     def _set_state(self, scaler: Scaler) -> None:
@@ -129,43 +108,27 @@ class StatefulLayer(torch.nn.Module):
         for name in ENTRIES:
             getattr(self, name).copy_(getattr(scaler, name))
         self.offset_rest.copy_(offset_rest(scaler.offset))
-        self._is_state_checked, self._holds_clipped_state = True, bool(scaler.is_clipped.any())
-
-    def _accepted(self, stored: dict[str, Tensor], dtype: torch.dtype | None) -> dict[str, Tensor]:
-        """The entries that `accepted` changes or adds, or none if the values cannot be read."""
-        whole = {name: _whole(tensor) for name, tensor in stored.items()}
-        if not all(map(holds_values, whole.values())):
-            return {}
-        entries = accepted(whole, self._KIND, dtype, self.feature_names)
-        self._holds_clipped_state = bool(entries["is_clipped"].any())
-        return {name: tensor for name, tensor in entries.items() if tensor is not whole.get(name)}
+        self._note_new_state()
 
     def _own_entries(self) -> dict[str, Tensor]:
-        # For a parameter, `getattr` would give a proxy while torch.fx traces.
-        held: dict[str, Any] = self._parameters | self._buffers
-        return {n: real_tensor(held[n] if n in held else getattr(self, n)) for n in STORED}
+        return {name: getattr(self, name) for name in STORED if hasattr(self, name)}
 
-    def _accept_own_entries(self) -> Scaler | None:
-        """Take in what has been written into the module's tensors, if that can be read now."""
-        own = self._own_entries()
-        if not holds_values(own["std"]) or own["std"].itemsize < 4:
-            return None  # The operator refuses buffers that a tool has cast to 16 bits.
-        own["lambda1"] = _whole(own["lambda1"])
-        if not holds_values(own["lambda1"]):
-            return None
-        for name, tensor in self._accepted(own, None).items():
-            if name != "lambda1":
-                own[name].data = tensor  # A copy would write into what a state_dict shares.
-        self._is_state_checked = True
-        return Scaler._of([own[name] for name in ENTRIES], self._KIND, self.standardize)
+    def _take_in(self, stored: dict[str, Tensor], dtype: torch.dtype | None = None) -> None:
+        """Check and migrate a state that is in the module's tensors already."""
+        if holds_values(stored["std"]):
+            for name, tensor in changes_to(stored, self._KIND, dtype, self.feature_names).items():
+                if name == "lambda1":
+                    self.lambda1.data = tensor.detach()
+                else:  # A copy would write into what a state_dict shares.
+                    self._buffers[name] = tensor.detach()
 
     def _apply(self: _Self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> _Self:
         """Every cast and move of a module comes here, with a function to apply to its tensors."""
-        own, was_meta = self.offset.dtype, self._has_meta_tensor()
+        own, was_meta = self.offset.dtype, self.offset.is_meta or self.lambda1.is_meta
         # An empty tensor shows which dtype the function asks for.
         target = fn(self.offset.new_empty(0, dtype=self.output_dtype or own)).dtype
-        if own == torch.float64 and target == torch.float32:
-            self._buffers.update(self._accepted(self._own_entries(), target))
+        if {own, target} == {torch.float32, torch.float64}:
+            self._take_in(self._own_entries(), target)
 
         def never_to_16_bits(tensor: Tensor) -> Tensor:
             result = fn(tensor)
@@ -174,77 +137,82 @@ class StatefulLayer(torch.nn.Module):
 
         super()._apply(never_to_16_bits, recurse)
         self.output_dtype = target if target.itemsize < 4 else None
-        if was_meta and not self._has_meta_tensor():  # `to_empty` leaves memory uninitialized.
-            self.reset_parameters()
+        if was_meta and not (self.offset.is_meta or self.lambda1.is_meta):
+            self.reset_parameters()  # `to_empty` leaves memory uninitialized.
         return self
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._take_in(self._own_entries())
+        self._note_new_state()
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         super()._save_to_state_dict(destination, prefix, keep_vars)
         if hasattr(destination, "_metadata"):
-            destination._metadata.setdefault(prefix[:-1], {})["output_dtype"] = self.output_dtype
-        self._is_state_checked = False  # torch.distributed.checkpoint loads into these tensors.
+            names = self.feature_names and list(self.feature_names)
+            metadata = destination._metadata.setdefault(prefix[:-1], {})
+            metadata.update(output_dtype=self.output_dtype, feature_names=names)
 
     def _load_from_state_dict(
         self,
         state_dict: dict[str, Any],
         prefix: str,
         local_metadata: dict[str, Any],
-        *args: Any,
-        **kwargs: Any,
+        strict: bool,
+        missing_keys: list[str],
+        unexpected_keys: list[str],
+        error_msgs: list[str],
     ) -> None:
-        assigns = local_metadata.get("assign_to_params_buffers", False)
         stored = {name: state_dict[prefix + name] for name in STORED if prefix + name in state_dict}
-        entries = self._entries_to_load(stored, assigns)
+        if mismatches := self._mismatches(stored, prefix):
+            error_msgs += mismatches  # Torch would report them too, but copy the other entries.
+            return
+        assigns = local_metadata.get("assign_to_params_buffers", False)
+        names = local_metadata.get("feature_names") if stored else None
+        self._check_order(names)
+        entries = self._changes_on_load(stored, assigns)
         state_dict.update({prefix + name: tensor for name, tensor in entries.items()})
-        super()._load_from_state_dict(state_dict, prefix, local_metadata, *args, **kwargs)
+        super()._load_from_state_dict(
+            state_dict, prefix, local_metadata, strict, missing_keys, unexpected_keys, error_msgs
+        )
         if assigns:  # The rest of the model takes the dtypes with which it was saved.
             self.output_dtype = local_metadata.get("output_dtype", self.output_dtype)
-        self._forget_checks()
+        if names and (self.feature_names is None or self._names_from_fit):
+            self.feature_names, self._names_from_fit = list(names), True
+        self._note_new_state()
 
-    def _entries_to_load(self, stored: dict[str, Tensor], assigns: bool) -> dict[str, Tensor]:
+    def _mismatches(self, stored: dict[str, Tensor], prefix: str) -> list[str]:
+        return [
+            f"size mismatch for {prefix}{name}: the state has {tensor.shape}, and the layer {shape}"
+            for name, tensor in stored.items()
+            if tensor.shape != (shape := getattr(self, name).shape)
+        ]
+
+    def _check_order(self, names: list[str] | None) -> None:
+        own = self.feature_names or []
+        changed = {new for new, old in zip(names or [], own, strict=False) if new != old}
+        if changed.intersection(own):
+            raise RuntimeError(
+                f"{self._get_name()}: the state has the features {names!r:.200}, but the layer has "
+                f"{own!r:.200}; build the layer with the state's order, or without feature_names"
+            )
+
+    def _changes_on_load(self, stored: dict[str, Tensor], assigns: bool) -> dict[str, Tensor]:
         """What to load in place of the stored entries. A partial state is completed by our own."""
-        own = self._own_entries()
-        if any(tensor.shape != own[name].shape for name, tensor in stored.items()):
-            # Loading reports the wrong shape itself, but would go on to copy these.
-            return {name: own[name] for name in _SCALARS if name in stored}
-        if any(tensor.is_meta for tensor in stored.values()):
+        if not all(holds_values(stored[name]) for name in ("version", "std") if name in stored):
             return {}
-        version = version_of(stored, self._KIND)
-        if not set(VERSIONS[1]) - {"version", "lambda1"} <= set(stored):
+        version, own = version_of(stored, self._KIND), self._own_entries()
+        if not names_in(1) - {"version", "lambda1"} <= set(stored):
             # Most of our own entries stay, so our version must stay too. The exception is a tool
             # that assigns the entries one at a time, because it will go on to replace them all.
             return {"version": own["version"]} if "version" in stored and not assigns else {}
-        missing = {name: own[name] for name in VERSIONS[version] if name not in stored}
-        missing["version"] = stored["std"].new_tensor(version)
-        entries = self._accepted(missing | stored, None if assigns else self.offset.dtype)
-        return {name: t for name, t in entries.items() if name != "lambda1" or name in stored}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if not hasattr(self, "anchor"):  # It is of an earlier version.
-            stored = {name: getattr(self, name) for name in STORED if hasattr(self, name)}
-            self._add_missing_buffers(self.std.float())
-            for name, tensor in self._accepted(stored, None).items():
-                getattr(self, name).data = tensor.detach()
-        self._is_state_checked = False  # It may be of a later version.
-
-    # Hugging Face's from_pretrained builds a model on the meta device, and assigns its tensors. It
-    # marks those that it has loaded, leaves the others uninitialized, and then marks the module.
-
-    @property
-    def _is_hf_initialized(self) -> bool:
-        return self.__dict__.get("_is_hf_initialized", False)
-
-    @_is_hf_initialized.setter
-    def _is_hf_initialized(self, value: bool) -> None:
-        self.__dict__["_is_hf_initialized"] = value
-        if not self._was_on_meta or self.std.is_meta:
-            return
-        own = self._own_entries()
-        loaded = {name: t for name, t in own.items() if getattr(t, "_is_hf_initialized", False)}
-        if set(VERSIONS[version_of(loaded, self._KIND)]) <= set(loaded):
-            for name, tensor in self._accepted(loaded, None).items():
-                own[name].data = tensor.detach()
-            self._forget_checks()
-        else:
-            self.reset_parameters()
+        entries = {name: own[name] for name in names_in(version)}
+        entries |= {"version": stored["std"].new_tensor(version)} | stored
+        dtype = None if assigns else self.offset.dtype
+        changes = changes_to(entries, self._KIND, dtype, self.feature_names)
+        if self._clips and version == 1:
+            raise RuntimeError(
+                f"{self._get_name()}: a state of version 1 lacks the range of its data, so it "
+                "cannot clip; fit the layer again, or build it with clip=False"
+            )
+        return changes

@@ -1,0 +1,1 @@
+"""Updates in place, for moving averages: `lerp_`, its list form and stochastic rounding."""

@@ -1,1 +1,0 @@
-"""The fit: passes over the data, which drive each column's search in csrc/fit."""

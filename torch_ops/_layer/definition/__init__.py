@@ -1,1 +1,0 @@
-"""The layer in torch operations, for other devices, lowered programs and ONNX."""

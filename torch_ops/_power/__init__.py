@@ -1,0 +1,1 @@
+"""The power transforms beside `box_cox`, and all that fits them to data."""

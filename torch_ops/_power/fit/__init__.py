@@ -1,0 +1,1 @@
+"""The fit: passes over the data, which drive each column's search in csrc/power/fit."""
