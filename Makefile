@@ -3,8 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 TORCH ?= 2.13.0
 
-SHELL := bash
-.SHELLFLAGS := -o pipefail -c
+SHELL := bash -o pipefail
 
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
@@ -15,10 +14,11 @@ PYTEST := $(BIN)/python -m pytest
 CXX_FILES := $(shell find csrc examples tests -name '*.cpp' -o -name '*.h')
 # Torch has ninja print each command in full. This cuts them to "[3/14] file", and passes the rest.
 COMPILE := $(BIN)/python setup.py --quiet build_ext --inplace 2>&1 \
-  | sed -u -E 's|^(\[[0-9]+/[0-9]+\]) .* -c [^ ]*/([^ /]+) -o .*|\1 \2|'
+  | sed -E 's|^(\[[0-9]+/[0-9]+\]) .* -c [^ ]*/([^ /]+) -o .*|\1 \2|'
 
-.PHONY: build demo test lint format bench cliffs compiled-cliffs launches coefficients clean
-.PHONY: long sweep search programs sanitize leaks huge emulate clang installs convert trainers other-torch
+.PHONY: build wheel demo test lint format bench grid cliffs compiled-cliffs launches coefficients
+.PHONY: clean long sweep search programs sanitize leaks huge emulate clang mac installs convert
+.PHONY: trainers other-torch
 .PRECIOUS: $(VENV)/.with-%
 
 $(VENV)/.ready:
@@ -38,6 +38,15 @@ TESTABLE := $(TOOLS) build
 build: $(VENV)/.ready
 	@$(COMPILE)
 
+# It has an environment and a copy of the sources of its own, so that no earlier build can get in.
+wheel:
+	rm -rf build/$@ && mkdir -p build/$@
+	cp -R pyproject.toml setup.py README.md csrc tools torch_ops build/$@
+	$(PYTHON) -m venv build/$@/.venv
+	source build/$@/.venv/bin/activate && \
+	  pip install --no-compile torch==$(TORCH) numpy ninja 'setuptools>=77' && \
+	  TORCH_OPS_PIN_TORCH=1 pip wheel --no-build-isolation --no-deps --wheel-dir dist build/$@
+
 demo: build
 	$(BIN)/python examples/demo.py
 
@@ -48,6 +57,8 @@ lint: $(TOOLS)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/python tools/manual_code.py build/manual
+	$(BIN)/mypy --config-file tools/users_mypy.ini build/manual examples
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
 
@@ -58,8 +69,8 @@ format: $(TOOLS)
 bench: $(VENV)/.with-bench build
 	$(BIN)/python -m benchmarks $(ARGS)
 
-cliffs: $(VENV)/.with-bench build
-	$(BIN)/python -m benchmarks.cliffs $(ARGS)
+grid cliffs: $(VENV)/.with-bench build
+	$(BIN)/python -m benchmarks.$@ $(ARGS)
 
 compiled-cliffs: $(VENV)/.with-bench build
 	$(BIN)/python -m benchmarks.compiled
@@ -81,13 +92,14 @@ long: $(TESTABLE)
 sweep: ARGS = -n auto -rP
 search programs: ARGS = -n auto
 installs: $(VENV)/.with-uv
+mac: $(VENV)/.with-uv $(VENV)/.with-zig
 convert: $(VENV)/.with-openvino
 trainers: $(VENV)/.with-trainers
-sweep search programs leaks huge emulate installs convert trainers: $(TESTABLE)
+sweep search programs leaks huge emulate mac installs convert trainers: $(TESTABLE)
 	$(PYTEST) tests/slow/test_$@.py $(ARGS)
 
 # A copy of the sources in build/<target>, for a build that must not replace the usual one.
-COPY = mkdir -p build/$@ && git ls-files -co --exclude-standard | tar -c -T - | tar -x -C build/$@
+COPY = mkdir -p build/$@ && git ls-files -co --exclude-standard | tar -cf - -T - | tar -xf - -C build/$@
 IN_COPY = cd build/$@ && export PYTHONPATH=$$PWD &&
 INSTRUCTION_SETS = $(shell cd tests/support && $(BIN)/python -c \
   'import helpers; print(*map(str.lower, helpers.instruction_sets()))')

@@ -1,6 +1,7 @@
-"""Every private torch API that the package uses, and all that differs between torch releases.
+"""Private torch APIs that the core uses, and what differs between torch releases.
 
-Slow imports are made inside the functions, to keep them out of `import torch_ops`.
+A tool's private API is in that tool's module, under _integrations. Slow imports are made inside
+the functions, to keep them out of `import torch_ops`.
 """
 
 from collections.abc import Callable, Sequence
@@ -17,6 +18,7 @@ from torch.utils._python_dispatch import TorchDispatchMode as TorchDispatchMode
 
 Condition: TypeAlias = bool | torch.SymBool
 Operator: TypeAlias = torch._ops.OpOverload
+OperatorBase: TypeAlias = torch._ops.OperatorBase
 Packet: TypeAlias = torch._ops.OpOverloadPacket
 
 _P = ParamSpec("_P")

@@ -1,6 +1,6 @@
 """Moving averages for `torch.optim.swa_utils.AveragedModel`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -9,13 +9,14 @@ from torch import Tensor
 
 from ._averaging.foreach_lerp import check_same_shapes, foreach_lerp_, has_short, update_pairs
 from ._averaging.rounding import seed_of_step
+from ._registry.numbers import Real
 
 __all__ = ["get_ema_multi_avg_fn"]
 
 
 def get_ema_multi_avg_fn(
-    decay: float = 0.999, *, stochastic: bool = True
-) -> Callable[[list[Tensor], list[Tensor], Tensor | int | None], None]:
+    decay: Real = 0.999, *, stochastic: bool = True
+) -> Callable[[Sequence[Tensor], Sequence[Tensor], Tensor | int | None], None]:
     """Make the `multi_avg_fn` with which `AveragedModel` keeps an exponential moving average.
 
     Each update is `average += (1 - decay) * (value - average)`. The average may have a wider dtype
@@ -61,7 +62,7 @@ class _MovingAverage:
     stochastic: bool
 
     def __call__(
-        self, averages: list[Tensor], values: list[Tensor], count: Tensor | int | None
+        self, averages: Sequence[Tensor], values: Sequence[Tensor], count: Tensor | int | None
     ) -> None:
         _update(1 - self.decay, self.stochastic, averages, values, count)
 
@@ -73,8 +74,8 @@ class _MovingAverage:
 def _update(
     weight: float,
     stochastic: bool,
-    averages: list[Tensor],
-    values: list[Tensor],
+    averages: Sequence[Tensor],
+    values: Sequence[Tensor],
     count: Tensor | int | None,
 ) -> None:
     targets, sources = [], []

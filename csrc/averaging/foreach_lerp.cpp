@@ -110,7 +110,8 @@ class Pairs {
 
   Tensor result(size_t i) const {
     if (is_stochastic(i)) {
-      return stochastic_lerp(self_[i], end_[i], *weight(i).tensor(), *seed_, i);
+      const Tensor seed = seed_->is_cpu() ? *seed_ : seed_->to(self_[i].device());
+      return stochastic_lerp(self_[i], end_[i], *weight(i).tensor(), seed, i);
     }
     const at::Scalar* number = weight(i).number();
     return number ? myops::lerp(self_[i], end_[i], *number)

@@ -29,18 +29,10 @@ void check(const Tensor& condition, const Tensor& x, const Tensor& y) {
     TORCH_CHECK(broadcast(sizes, shape), "select: condition of shape ", brief(sizes),
                 " and the branches of shape ", brief(shape), " do not broadcast");
   } else if (!at::is_expandable_to(sizes, shape.slice(0, sizes.size()))) {
-    constexpr int64_t kLongestHint = 8;
-    std::string hint;
-    if (at::is_expandable_to(sizes, shape) && missing <= kLongestHint) {
-      hint = "; it fits the trailing dimensions, so pass condition[None";
-      for (int64_t i = 1; i < missing; ++i) {
-        hint += ", None";
-      }
-      hint += "] or use where";
-    }
+    const bool fits_trailing = at::is_expandable_to(sizes, shape);
     TORCH_CHECK(false, "select: condition of shape ", brief(sizes),
                 " does not match the leading dimensions of the result's shape ", brief(shape),
-                hint);
+                fits_trailing ? "; it fits the trailing dimensions, so use where" : "");
   }
 }
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from programs import assert_compiles_to_the_same
+from torch._inductor.utils import run_and_get_code
 from torch.testing import assert_close
 
 import torch_ops
@@ -45,6 +46,27 @@ def test_an_update_does_not_overtake_an_earlier_read():
     torch.compile(step, fullgraph=True)(weights, momenta, torch.full([4], 11.0))
     assert torch.cat(weights).unique().tolist() == [-0.125]
     assert torch.cat(momenta).unique().tolist() == [6]
+
+
+def test_a_list_update_keeps_its_order_with_later_writes():
+    def step(r, s, p):
+        torch_ops.foreach_lerp_([r, s.T], [p, s], 0.25)
+        ops.lerp_(r[:, 1:], r[:, :-1], 0.125)
+        s[:, :-1].mul_(p[:, 1:])
+        return s.T[0] + s
+
+    tensors = [torch.randn(6, 6) for _ in range(3)]
+    copies = [tensor.clone() for tensor in tensors]
+    assert_close((torch.compile(step, fullgraph=True)(*tensors), tensors), (step(*copies), copies))
+
+
+def test_a_list_update_of_inputs_stays_one_call_in_place():
+    def step(averages, values):
+        torch_ops.foreach_lerp_(averages, values, 0.25)
+
+    lists = [[torch.rand(70, 70) for _ in range(3)] for _ in range(2)]
+    _, (code,) = run_and_get_code(torch.compile(step, fullgraph=True), *lists)
+    assert code.count("_lerp_pairs_whole_.default(") == 1 and "empty_strided_cpu((70" not in code
 
 
 @pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])

@@ -17,6 +17,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 import torch_ops
+from torch_ops._averaging import batches
 from torch_ops._registry import records
 
 ACCELERATOR = torch.accelerator.current_accelerator(check_available=True)
@@ -108,6 +109,52 @@ def test_stochastic_rounding_draws_the_kernels_bits(dtype, lazy):
     assert not [op for op, _, gave in mode.calls for t in gave if t.dtype == torch.float64]
 
 
+def test_a_changing_weight_on_a_second_device(lazy):
+    a, b = torch.randn(2, 11)
+    for weight in (0.125, 0.75, 0.25, 1, 0, -3):
+        assert_close(torch_ops.lerp(a.to(lazy), b.to(lazy), weight).cpu(), a.lerp(b, weight))
+
+
+def test_windows_on_a_second_device(lazy):
+    def outcome(x):
+        scaler = torch_ops.fit_windows(x, 1)
+        y = scaler.transform(x * 3)
+        return [t.cpu() for t in (y, scaler.inverse(y), scaler.inverse_mean(y, 0.5))]
+
+    x = rows(4)
+    assert_close(outcome(x.to(lazy)), outcome(x), rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_stochastic_update_over_two_devices(order, lazy):
+    state = [torch.zeros(9, dtype=torch.bfloat16, device=d) for d in (lazy, "cpu")[::order]]
+    torch_ops.foreach_lerp_(state, [t + 8 for t in state], 0.25, stochastic=True)
+    assert [t.cpu().tolist() for t in state] == [[2] * 9] * 2
+
+
+def test_overlaps_on_a_device_without_addresses(lazy):
+    a, b = (torch.rand(8, device=lazy) for _ in range(2))
+    assert batches._overlapping([a, b]) == set()
+    assert batches._overlapping([a, b, a]) == {0, 2}
+
+
+def test_one_odd_layout_does_not_slow_the_copies_of_the_rest():
+    def model():
+        weight = torch.rand(4, 3, 2, 2).contiguous(memory_format=torch.channels_last)
+        return [*torch.rand(99, 5), weight]
+
+    with AsIfOnAnotherDevice() as mode:
+        torch_ops.foreach_lerp_(model(), model(), 0.25)
+    copies = [took for op, took, _ in mode.calls if op is torch.ops.aten._foreach_copy_.default]
+    assert [len(took) for took in copies if not all(t.is_contiguous() for t in took)] == [2] * 3
+
+
+def test_lerp_does_not_rest_on_the_devices_own():
+    with AsIfOnAnotherDevice() as mode:
+        assert torch_ops.lerp(torch.tensor([1e8]), torch.ones(1), 1) == 1
+    assert not [op for op, _, _ in mode.calls if "lerp" in op.name()]
+
+
 def value_and_gradients(function, arguments, **options):
     leaves = [t.detach().requires_grad_() for t in arguments]
     result = function(*leaves, **options)
@@ -176,6 +223,12 @@ def test_no_number_is_copied_to_the_device():
         for op, took, gave in mode.calls
         if any(t.is_cpu for t in took) and any(t.is_meta for t in gave)
     }
+    assert not [
+        op
+        for op, _, gave in mode.calls
+        for t in gave
+        if t.is_meta and t.itemsize == 8 and t.is_floating_point()
+    ]
     # Arithmetic passes a 0-dim CPU tensor to its kernel by value. All else copies it.
     assert crossing == {torch.ops.aten.mul.Tensor}
 
@@ -250,7 +303,7 @@ def test_a_layer_shifts_integers_exactly_where_there_is_no_float64(monkeypatch):
     x = 1_700_000_000 + torch.randint(1000, (99, 1))
     layer = torch_ops.nn.YeoJohnson(1).fit(x)
     expected = layer(x)
-    monkeypatch.setattr(torch.Tensor, "is_mps", True)
+    monkeypatch.setattr("torch_ops._registry.layout._HAVE_FLOAT64", ())
     with AsIfOnAnotherDevice() as mode:
         assert_close(layer(x), expected, rtol=1e-5, atol=1e-5)
     assert not [op for op, _, gave in mode.calls for t in gave if t.dtype == torch.float64]

@@ -1,5 +1,6 @@
 """torch.export, AOTInductor and C++, each loaded in a fresh process."""
 
+import sys
 from pathlib import Path
 
 import pytest
@@ -42,6 +43,10 @@ def test_export_keeps_the_operators_whole(model, program, tmp_path):
     assert_runs_elsewhere("torch.export.load('model.pt2').module()", model, tmp_path)
 
 
+KEEP_LIBRARIES = [] if sys.platform == "darwin" else ["-Wl,--no-as-needed"]
+LIST_LIBRARIES = ["otool", "-L"] if sys.platform == "darwin" else ["ldd"]
+
+
 @pytest.fixture(scope="module")
 def run_in_cxx(tmp_path_factory):
     """A function that runs a package on two rows of threes, in a program without Python."""
@@ -49,10 +54,10 @@ def run_in_cxx(tmp_path_factory):
     (libraries,) = library_paths()
     command = ["c++", "-std=c++20", source, "-o", executable, f"-L{libraries}"]
     command += [f"-isystem{path}" for path in include_paths()]
-    command += [f"-Wl,-rpath,{libraries}", "-Wl,--no-as-needed", "-ltorch", "-ltorch_cpu", "-lc10"]
+    command += [f"-Wl,-rpath,{libraries}", *KEEP_LIBRARIES, "-ltorch", "-ltorch_cpu", "-lc10"]
     run(command)
     operators = Path(torch_ops.__file__).parent / "_lib" / "libmyops.so"
-    linked = run(["ldd", executable, operators])
+    linked = run([*LIST_LIBRARIES, executable, operators])
     assert "python" not in linked.replace(libraries, "").replace(str(operators), "")
 
     def outputs_of(package):
@@ -70,8 +75,9 @@ class Forecaster(torch.nn.Module):
 
     def forward(self, level):
         history = level * self.season
-        scaler = torch_ops.fit_windows(history, 1)
-        return scaler.inverse(self.network(scaler.transform(history)))
+        scaler = torch_ops.fit_windows(history, 1, bounds=(0, torch.inf))
+        # The factor takes the forecast far into the tails.
+        return scaler.inverse(8 * self.network(scaler.transform(history)))
 
 
 def test_aotinductor(model, program, run_in_cxx, tmp_path):

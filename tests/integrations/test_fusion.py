@@ -132,5 +132,5 @@ def test_an_upgrade_is_not_served_the_old_graph(tmp_path):
     assert run_python(code, cwd=tmp_path).split("\n")[:2] == ["[3.0, -3.0]", "0"]
     assert run_python(code, cwd=tmp_path).split("\n")[:2] == ["[3.0, -3.0]", "1"]
     source = package / "_ops" / "select.py"
-    source.write_text(source.read_text().replace("where(condition, x", "where(~condition, x"))
+    source.write_text(source.read_text().replace("device(condition, x", "device(~condition, x"))
     assert run_python(code, cwd=tmp_path).split("\n")[:2] == ["[-3.0, 3.0]", "0"]

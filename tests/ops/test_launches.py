@@ -124,7 +124,7 @@ def test_integers_are_shifted_exactly_without_float64(dtype, shift, monkeypatch)
     x = tensor([1_700_000_002, 1_700_000_050, 1_700_090_001, 2**31 - 1, 0]).to(dtype)
     sums = (x.double() + shift).clamp(min=1e-6)
     lambda1 = torch.zeros(5, requires_grad=True)
-    monkeypatch.setattr(torch.Tensor, "is_mps", True)
+    monkeypatch.setattr("torch_ops._registry.layout._HAVE_FLOAT64", ())
     with Launches():
         y = torch_ops.box_cox(x, lambda1, shift)
         y.backward(torch.ones(5))

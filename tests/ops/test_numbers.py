@@ -77,7 +77,8 @@ def test_a_packet_has_its_functions_docstring_and_pickles_by_name(spec):
 
 
 def test_a_pickled_packet_imports_the_package():
-    code = f"import pickle, torch; print(pickle.loads({pickle.dumps(myops.box_cox)})(torch.ones(()), 2))"
+    stored = pickle.dumps(myops.box_cox)
+    code = f"import pickle, torch; print(pickle.loads({stored})(torch.ones(()), 2))"
     assert run_python(code) == "tensor(0.)\n"
 
 
@@ -285,3 +286,23 @@ def test_arrays_of_lambdas_and_shifts(route, compiler):
 
 def test_an_array_follows_the_data_to_its_device():
     assert torch_ops.box_cox(torch.ones(2, 3, device="meta"), np.zeros(3)).is_meta
+
+
+@for_each_operator(lambda spec: spec.op.name().count(".") == 0 and "::_" not in spec.op.name())
+def test_an_array_in_place_of_a_tensor_gets_one_line(spec):
+    first, *rest = spec.samples(1, smooth=True)[0]
+    name = spec.op.overloadpacket.__name__
+    if name not in ("broadcast_args", "foreach_lerp_"):  # They take sequences.
+        with pytest.raises(
+            TypeError, match=rf"^{name}: \w+ must be a tensor, got numpy.ndarray.*$"
+        ):
+            getattr(torch_ops, name)(first.resolve_conj().numpy(), *rest)
+
+
+def test_a_jagged_tensor_is_refused_by_name():
+    x = torch.nested.nested_tensor([torch.ones(2, 3), torch.ones(4, 3)], layout=torch.jagged)
+    layer = torch_ops.nn.BoxCox(3).fit(x.values())
+    calls = (myops.box_cox, x, 0.5), (myops.lerp, x, x, 0.5), (myops.select, x > 0, x, 0)
+    for function, *arguments in (*calls, (torch_ops.fit_windows, x, -1), (layer, x)):
+        with pytest.raises(RuntimeError, match=r"jagged tensors are not supported. Pass x\.values"):
+            function(*arguments)

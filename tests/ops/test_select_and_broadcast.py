@@ -12,6 +12,11 @@ from torch_ops import broadcast_args, broadcast_to, select
 pytestmark = pytest.mark.kernel
 
 
+def test_a_mask_that_fits_the_trailing_dimensions_gets_a_hint():
+    with pytest.raises(RuntimeError, match="it fits the trailing dimensions, so use where"):
+        select(torch.ones(3) > 0, torch.ones(4, 2, 3), 0)
+
+
 def test_select_picks_rows():
     x = tensor([[1, 2], [3, 4]])
     assert select(tensor([True, False]), x, -x).tolist() == [[1, 2], [-3, -4]]

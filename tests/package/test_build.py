@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import ROOT, failure, run
+from helpers import ROOT, failure, run, run_python
 
 from torch_ops import _loader
 
@@ -60,6 +60,47 @@ def test_the_label_is_that_of_the_libraries(project, ninja):
         }
     failure(build("2.12.0"), project, {"PATH": str(tools)})
     assert not (libraries / "build.json").exists()
+
+
+STRICT_ARITHMETIC = """
+#if defined(__FAST_MATH__) || __FINITE_MATH_ONLY__ || defined(__ASSOCIATIVE_MATH__)
+#error the user's flags have taken effect
+#endif
+#if defined(MYOPS_AVX512)
+const char* mark = "for-AVX512.";
+#elif defined(MYOPS_AVX2)
+const char* mark = "for-AVX2.";
+#else
+const char* mark = "for-any.";
+#endif
+"""
+
+
+@pytest.mark.parametrize("flag", ["-ffast-math", "-Ofast"])
+def test_a_parallel_build_with_the_users_flags(project, flag):
+    for source in project.rglob("mark.cpp"):
+        source.write_text(STRICT_ARITHMETIC)
+    env = dict.fromkeys(["CFLAGS", "CXXFLAGS", "LDFLAGS", "TORCH_OPS_CXXFLAGS"], flag)
+    run([*build(torch.__version__), "-j4"], project, env)
+    libraries = list((project / "torch_ops" / "_lib").glob("*.so"))
+    for library in libraries:
+        (own,) = re.findall("AVX512|AVX2", library.name) or ["any"]
+        assert re.findall(rb"for-(\w+)\.", library.read_bytes()) == [own.encode()]
+    code = """
+        import ctypes, sys, torch
+
+        for path in sys.argv[1:]:
+            ctypes.CDLL(path)
+        print(sys.float_info.min / 2 > 0)
+    """
+    assert run_python(code, *libraries) == "True\n"
+
+
+def test_a_python_without_headers(project):
+    hide = "import sysconfig; sysconfig.get_config_vars()['INCLUDEPY'] = 'absent'; "
+    command = build(torch.__version__)
+    command[2] = hide + command[2]
+    assert "python{}.{}-dev on Debian".format(*sys.version_info) in failure(command, project)
 
 
 def test_the_rebuild_command_where_torch_is_on_pythonpath(project):

@@ -57,8 +57,9 @@ def test_the_table():
 
 
 def test_the_forecaster():
-    error, coverage = printed_numbers("forecaster.py")
-    assert error < 0.18  # The noise alone gives 0.135.
+    error, coverage, forecast_total, true_total = printed_numbers("forecaster.py")
+    assert error < 0.14  # The noise alone gives 0.1.
+    assert forecast_total == pytest.approx(true_total, rel=0.03)
     assert coverage == pytest.approx(0.9, abs=0.03)
 
 

@@ -8,7 +8,7 @@ from specs import PUBLIC_OVERLOADS
 from torch.distributed.tensor import DTensor
 
 import torch_ops
-from torch_ops._registry.records import OPAQUE, RECORDS, Declined, Fusion
+from torch_ops._registry.records import RECORDS, Declined, Fusion
 
 NAMES = {n for n in torch._C._dispatch_get_all_op_names() if n.startswith("myops::")}
 for_each_record = pytest.mark.parametrize("op", RECORDS, ids=str)
@@ -23,7 +23,7 @@ def test_every_operator_has_a_record():
     composites = {name for name in NAMES if has_kernel(name, "CompositeImplicitAutograd")}
     # A fit calls its steps on plain CPU tensors alone.
     fits = {name for name in NAMES if name.startswith("myops::_fit_")}
-    assert NAMES - composites - fits == {op.name() for op in (*RECORDS, *OPAQUE)}
+    assert NAMES - composites - fits == {op.name() for op in RECORDS}
 
 
 @for_each_record
@@ -31,7 +31,10 @@ def test_a_part_is_there_or_declined_for_a_reason(op):
     for field in dataclasses.fields(RECORDS[op]):
         part = getattr(RECORDS[op], field.name)
         part = part.definition if isinstance(part, Fusion) else part
-        assert callable(part) or (field.name in ("sharding", "fusion") and part.reason)
+        assert callable(part)
+        assert not isinstance(part, Declined) or (
+            field.name not in ("fake", "vmap") and part.reason
+        )
     assert torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), "Autograd")
 
 

@@ -17,6 +17,13 @@ assert "site-packages" in torch_ops.__file__
 assert pathlib.Path(torch_ops.__file__).with_name("py.typed").exists()
 print(torch.__version__, round(torch_ops.box_cox(torch.tensor(9.0), 0.5).item(), 5))
 """
+IS_EXACT = """
+import sys, torch, torch_ops
+assert sys.float_info.min / 2 > 0
+x = torch.tensor([10, 1e-3, torch.inf, torch.nan])
+torch.testing.assert_close(torch_ops.box_cox(x, 0.5), 2 * (x.sqrt() - 1), equal_nan=True)
+assert torch_ops.lerp(x, torch.ones(4), 1).tolist() == [1] * 4
+"""
 
 
 @pytest.fixture
@@ -90,3 +97,20 @@ def test_the_sdist_and_a_wheel_made_from_it(clone):
     run([tools / "pip", "wheel", "--no-deps", "--no-cache-dir", sdist], cwd=clone / "dist")
     (wheel,) = (clone / "dist").glob("*.whl")
     assert_installs(tools, wheel)
+
+
+def test_make_wheel_for_a_machine_without_a_compiler(clone):
+    # The build is also given flags that would break the arithmetic, if they took effect.
+    fast_math = dict.fromkeys(["CFLAGS", "CXXFLAGS", "LDFLAGS"], "-Ofast -ffast-math")
+    run(["make", "wheel", f"TORCH={RELEASE}", f"PYTHON={sys.executable}"], clone, fast_math)
+    (wheel,) = (clone / "dist").iterdir()
+    assert f"+torch{RELEASE}-" in wheel.name
+
+    tools = environment(clone.parent / "env")
+    no_compiler = {"PATH": str(tools), "CC": "absent", "CXX": "absent"}
+    assert_installs(tools, wheel, env=no_compiler)
+    metadata = next(tools.parent.rglob("torch_ops-*/METADATA")).read_text()
+    assert f"Requires-Dist: torch=={RELEASE}\n" in metadata
+    run([tools / "python", "-c", IS_EXACT], cwd=tools, env=no_compiler)
+    # The demo's peer is torch.compile, which needs a compiler of its own.
+    assert "it is 1 graph" in run([tools / "python", clone / "examples" / "demo.py"], cwd=tools)

@@ -12,12 +12,25 @@ LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
 # A gloo thread that frees its last collective while Python shuts down aborts the process, with or
 # without this package. A barrier does not prevent that, so a rank's script ends with this instead.
 EXIT_OF_A_RANK = "import os; os._exit(0)"
+# For a test's script. macOS counts the resident memory in bytes, and Linux in kilobytes.
+PEAK_MEGABYTES = """
+import resource, sys
+
+def peak():
+    unit = 2**20 if sys.platform == "darwin" else 2**10
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / unit
+"""
 
 
 def run_python(code, *arguments, cwd=None, env=None, launcher=(), timeout=600):
     """Runs the code in a fresh process and returns what it printed."""
     command = [*launcher, sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)]
     return run(command, cwd=cwd, env=env, timeout=timeout)
+
+
+def megabytes_printed_by(code, cwd=None):
+    """Runs code that may call `peak()`, and prints one number."""
+    return float(run_python(PEAK_MEGABYTES + textwrap.dedent(code), cwd=cwd))
 
 
 def run(command, cwd=None, env=None, timeout=1200):

@@ -173,7 +173,7 @@ SPECS = [
             ((ones(2) > 0, ones(1, 3), ones(3)), "condition of shape [2]"),
             (
                 (ones(3) > 0, ones(4, 2, 3), ones()),
-                "trailing dimensions, so pass condition[None, None]",
+                "does not match the leading dimensions of the result's shape [4, 2, 3]",
             ),
         ],
         copies=True,

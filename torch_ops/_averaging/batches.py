@@ -16,7 +16,7 @@ from .._compat import add_to_each, copy_to_each
 from .._ops import lerp
 from .._ops.lerp import Weight
 from .._registry.checks import SHORT
-from .._registry.records import beside
+from .._registry.records import moved_to
 from . import rounding
 
 # The most elements in a batch. It bounds the extra memory, at some tens of megabytes.
@@ -47,7 +47,10 @@ def update(
     for pair, (target, source, weight) in enumerate(zip(self, end, weights, strict=True)):
         others = [source, weight] if isinstance(weight, Tensor) and weight.ndim > 0 else [source]
         operands = [copies.get(pair, target), *(t.expand_as(target) for t in others)]
-        group, start = groups[target.device, target.dtype, source.dtype, id(weight)], 0
+        # One odd stride would have CUDA copy a whole list tensor by tensor.
+        is_contiguous = all(operand.is_contiguous() for operand in operands)
+        group = groups[target.device, target.dtype, source.dtype, id(weight), is_contiguous]
+        start = 0
         for views in _cut(operands):
             group.append(_Piece(views, pair, start))
             start += views[0].numel()
@@ -59,18 +62,24 @@ def update(
 
 
 def _overlapping(tensors: list[Tensor]) -> set[int]:
-    """The positions of the tensors whose range of addresses meets that of another."""
-    ranges = []
+    """The positions of the tensors whose range of bytes meets that of another."""
+    ranges = defaultdict(list)
     for position, t in enumerate(tensors):
         if t.numel() > 0 and not t.is_meta:
+            # Elsewhere, as on MPS, `data_ptr` is no address, and each storage stands alone.
+            has_address = t.is_cpu or t.is_cuda
+            begin = t.data_ptr() if has_address else int(t.storage_offset()) * t.itemsize
             last = sum((n - 1) * step for n, step in zip(t.shape, t.stride(), strict=True))
-            ranges.append((t.data_ptr(), t.data_ptr() + (last + 1) * t.itemsize, position))
-    found, reach, farthest = set(), 0, 0
-    for begin, end, position in sorted(ranges):
-        if begin < reach:
-            found |= {position, farthest}
-        if end > reach:
-            reach, farthest = end, position
+            memory = t.device if has_address else t.untyped_storage()
+            ranges[memory].append((begin, begin + (last + 1) * t.itemsize, position))
+    found = set()
+    for in_one_memory in ranges.values():
+        reach, farthest = 0, 0
+        for begin, end, position in sorted(in_one_memory):
+            if begin < reach:
+                found |= {position, farthest}
+            if end > reach:
+                reach, farthest = end, position
     return found
 
 
@@ -118,7 +127,7 @@ def _update_batch(batch: list[_Piece], weight: Weight, seed: Tensor | None) -> N
     else:
         exact = lerp.in_few_launches(self.float(), end.float(), weight).float()
         index, pair = _positions(batch, sizes, self.device)
-        result = rounding.rounded(exact, self.dtype, index, pair, beside(self, seed))
+        result = rounding.rounded(exact, self.dtype, index, pair, moved_to(self, seed))
     copy_to_each(targets, parts_of(result.to(self.dtype)))
 
 

@@ -5,7 +5,9 @@ from torch import Tensor
 from .._compat import known
 from .._ops.lerp import Weight, result_dtype
 from .._registry import checks
-from .._registry.checks import brief
+from .._registry.records import Declined
+
+WRITES = Declined("tracers turn an update into a functional call and a copy")
 
 
 def _may_overlap_itself(tensor: Tensor) -> bool:
@@ -34,7 +36,7 @@ def check_update(self: Tensor, end: Tensor, weight: Weight, op: str = "lerp_") -
         checks.check_broadcasts_to_self(op, "weight", weight, self)
     if _may_overlap_itself(self):
         raise RuntimeError(
-            f"{op}: self of shape {brief(self.shape)} and strides {brief(self.stride())} may "
+            f"{op}: self of shape {list(self.shape)} and strides {list(self.stride())} may "
             "overlap itself in memory; clone it first"
         )
     return self

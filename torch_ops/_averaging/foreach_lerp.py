@@ -10,11 +10,11 @@ from .._compat import is_compiling, is_jit_tracing, require
 from .._ops import lerp
 from .._ops.lerp import Weight
 from .._registry import batching, numbers, sharding, symbolic
-from .._registry.checks import SHORT, brief
+from .._registry.checks import SHORT
 from .._registry.packets import make_quick, publish
 from .._registry.records import Declined, Record, register
 from . import batches, rounding
-from .checks import check_update, unbatched_self
+from .checks import WRITES, check_update, unbatched_self
 
 # csrc/averaging/foreach_lerp.cpp says how these three differ.
 _WITH_NUMBER = torch.ops.myops.foreach_lerp_
@@ -28,7 +28,7 @@ _Item = TypeVar("_Item")
 def foreach_lerp_(
     self: Iterable[Tensor],
     end: Iterable[Tensor],
-    weight: Tensor | complex | Iterable[Tensor | complex],
+    weight: Tensor | numbers.Number | Iterable[Tensor | numbers.Number],
     *,
     stochastic: bool = False,
     generator: torch.Generator | None = None,
@@ -73,7 +73,7 @@ def foreach_lerp_(
         return
     if isinstance(weight, Tensor) and weight.ndim > 0:
         raise RuntimeError(
-            f"foreach_lerp_: a weight for all pairs must be 0-dim, got {brief(weight.shape)}; "
+            f"foreach_lerp_: a weight for all pairs must be 0-dim, got {list(weight.shape)}; "
             "pass a list with one for each"
         )
     if not is_shared and len(weights) != len(targets):
@@ -108,7 +108,10 @@ def check_same_shapes(self: Sequence[Tensor], end: Sequence[Tensor]) -> None:
 
 
 def update_pairs(
-    self: list[Tensor], end: list[Tensor], weights: Sequence[Weight], seed: Tensor | None
+    self: list[Tensor],
+    end: list[Tensor],
+    weights: Sequence[Tensor | numbers.Number],
+    seed: Tensor | None,
 ) -> None:
     """Apply `lerp_` to each pair, with one weight for all or one for each.
 
@@ -140,7 +143,7 @@ def _wrong_count(pairs: int, weights: int) -> str:
 
 
 def _wrong_shapes(index: int, self: Tensor, end: Tensor) -> str:
-    shapes = f"{brief(self.shape)} and {brief(end.shape)}"
+    shapes = f"{list(self.shape)} and {list(end.shape)}"
     return f"{_pair_name(index)}: self and end must be of one shape, got {shapes}"
 
 
@@ -229,13 +232,14 @@ register(
     Record(
         fake=_fake,
         vmap=_vmap,
-        definition=_update,
+        definition=WRITES,
         sharding=sharding.pairwise,
         fusion=Declined("Inductor sees lerp and copies, or on the CPU the whole threaded job"),
     ),
     _WITH_NUMBER.default,
     _PAIRS.default,
     _PAIRS_WHOLE.default,
+    kernel=_update,
 )
 make_quick(_PAIRS)
 publish(_WITH_NUMBER, foreach_lerp_)

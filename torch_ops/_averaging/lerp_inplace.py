@@ -8,8 +8,8 @@ from torch import Tensor
 from .._ops.lerp import Weight, batch_argument, in_few_launches, result_dtype
 from .._registry import batching, checks, numbers, sharding, symbolic
 from .._registry.packets import publish
-from .._registry.records import Declined, Record, beside, register
-from .checks import check_update, unbatched_self
+from .._registry.records import Declined, Record, register
+from .checks import WRITES, check_update, unbatched_self
 from .foreach_lerp import update_pairs
 from .rounding import draw_seed
 
@@ -20,7 +20,7 @@ _LERP_ = torch.ops.myops.lerp_
 def lerp_(
     self: Tensor,
     end: Tensor,
-    weight: Tensor | complex,
+    weight: Tensor | numbers.Number,
     *,
     stochastic: bool = False,
     generator: torch.Generator | None = None,
@@ -54,6 +54,7 @@ def lerp_(
         >>> torch_ops.lerp_(average, torch.tensor([4.0, 8.0], dtype=torch.bfloat16), 0.25)
         tensor([1., 2.])
     """
+    checks.check_tensors("lerp_", self=self, end=end)
     if symbolic.has_proxy(self, end, weight):
         return symbolic.record(lerp_, self, end, weight, stochastic=stochastic, generator=generator)
     if stochastic and self.dtype in checks.SHORT:
@@ -61,12 +62,12 @@ def lerp_(
         return self
     if numbers.is_traced_numpy(weight):
         return _LERP_(self, end, numbers.as_tensor(weight))
-    return _LERP_(self, end, numbers.plain(weight))
+    return _LERP_(self, end, numbers.as_operand("lerp_", "weight", weight))
 
 
 def _update(self: Tensor, end: Tensor, weight: Weight) -> Tensor:
     check_update(self, end, weight)
-    return self.copy_(in_few_launches(self, beside(self, end), weight))
+    return self.copy_(in_few_launches(self, end, weight))
 
 
 def _vmap(
@@ -87,11 +88,12 @@ register(
     Record(
         fake=check_update,
         vmap=_vmap,
-        definition=_update,
+        definition=WRITES,
         sharding=sharding.elementwise,
         fusion=Declined("Inductor sees lerp and a copy, which it fuses or puts back together"),
     ),
     _LERP_.default,
     _LERP_.Scalar,
+    kernel=_update,
 )
 publish(_LERP_, lerp_)

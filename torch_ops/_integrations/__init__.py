@@ -8,7 +8,7 @@ import wrapt
 
 
 def install() -> None:
-    """Register with DTensor and the compiler, once the program imports them.
+    """Register with DTensor, jagged tensors and the compiler, once the program imports them.
 
     Importing one takes about a second, which a program that uses none should not pay.
     """
@@ -16,6 +16,7 @@ def install() -> None:
     _register_after(
         "torch._dynamo", ".dynamo", "In compiled code, give NumPy numbers only to its functions."
     )
+    _register_after("torch.nested._internal.nested_tensor", ".jagged", "Nothing depends on that.")
     # Inductor imports this module before it compiles anything, and this imports all of its passes.
     _register_after(
         "torch._inductor.compile_fx",

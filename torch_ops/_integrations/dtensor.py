@@ -14,7 +14,7 @@ from torch.distributed.tensor._ops.utils import expand_to_full_mesh_op_strategy
 from .._averaging.foreach_lerp import for_each_pair
 from .._compat import RELEASE, Operator, schema_of
 from .._registry import sharding
-from .._registry.records import OPAQUE, RECORDS, Declined, Function, Opaque, Record
+from .._registry.records import RECORDS, Declined, Function
 
 # Multiples of these are added to a seed. They are odd, and wide enough to change both its halves.
 _SEED_STEP_PER_SHARD = 0x9E3779B97F4A7
@@ -165,8 +165,7 @@ def _add_sharding_rule(op: Operator, rule: Function) -> None:
 
 
 def register() -> None:
-    records: dict[Operator, Record | Opaque] = {**RECORDS, **OPAQUE}
-    for op, record in records.items():
+    for op, record in RECORDS.items():
         if record.sharding is sharding.pairwise:
             _add_handler(op, partial(_pairwise, op))
         elif not isinstance(record.sharding, Declined):

@@ -6,11 +6,11 @@ from typing import Any
 
 import torch
 
-from .._compat import Operator, schema_of
-from .._registry.records import OPAQUE, RECORDS, lowered
+from .._compat import OperatorBase, schema_of
+from .._registry.records import RECORDS, lowered
 
 
-def decomposition_table() -> dict[Operator, Callable[..., object]]:
+def decomposition_table() -> dict[OperatorBase, Callable[..., Any]]:
     """Make a table that lowers an exported program to torch's own operators.
 
     The lowered program loads where this package is not installed, and can still be trained. Its
@@ -43,5 +43,4 @@ def decomposition_table() -> dict[Operator, Callable[..., object]]:
             table[op] = record.definition
         else:
             table[op] = partial(lowered, record.fake, record.definition)
-    table.update({op: opaque.refuse for op, opaque in OPAQUE.items()})
     return table

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch._inductor import lowering
+from torch._inductor import lowering, pattern_matcher
 from torch._inductor.codegen.common import custom_backend_passes
 from torch._inductor.custom_graph_pass import CustomGraphModulePass
 from torch._inductor.fx_passes import joint_graph, post_grad
@@ -17,10 +17,13 @@ from .._compat import Operator
 from .._loader import PACKAGE
 from .._registry.records import RECORDS
 
+_LIST_UPDATE = torch.ops.myops._lerp_pairs_whole_.default
+
 
 def register() -> None:
-    # These two keep compiled code right, so they come before fusion, which only makes it faster.
-    _store_reads_before(torch.ops.myops._lerp_pairs_whole_.default)
+    # These three keep compiled code right, so they come before fusion, which only makes it faster.
+    _store_reads_before(_LIST_UPDATE)
+    _copy_what_is_written_again(_LIST_UPDATE)
     _add_package_to_cache_key()
 
     from . import fusion
@@ -50,6 +53,33 @@ def _store_reads_before(update: Operator) -> None:
     lowering.lowerings[update] = lower
 
 
+def _copy_what_is_written_again(update: Operator) -> None:
+    """Let the operator work in place only where it makes the last write to an input of the graph.
+
+    Before torch 2.16, Inductor loses track of the reads of a tensor once an opaque operator has
+    written to it, and so may fuse them with a later write. Reading the old tensor after the call
+    makes Inductor give the operator a copy.
+    """
+    aten = torch.ops.aten
+
+    @pattern_matcher.register_graph_pattern(
+        pattern_matcher.CallFunctionVarArgs(torch.ops.higher_order.auto_functionalized_v2),
+        extra_check=lambda match: match.args[0] is update,
+        pass_dict=post_grad.pass_patterns[0],
+    )
+    def rewrite(match: Any, *_: Any, **arguments: Any) -> None:
+        graph, call = match.graph, match.output_node()
+        for result in list(call.users):
+            position = result.args[1] - 1  # The operator's own result, None, comes first.
+            if position >= 0 and all(
+                user.target is not aten.copy_.default for user in result.users
+            ):
+                with graph.inserting_after(result):
+                    old = arguments["_all_bases"][position]
+                    copy = graph.call_function(aten.copy.default, (old, result))
+                result.replace_all_uses_with(copy, lambda user, copy=copy: user is not copy)
+
+
 def _add_package_to_cache_key() -> None:
     """A cached graph holds our definitions and derivatives, so its key must change with them.
 
@@ -74,10 +104,9 @@ def _add_rewrite(
     patterns: Any, op: Operator, condition: Callable[[Node], bool], replacement: Callable[..., Any]
 ) -> None:
     """Have one of Inductor's passes replace the calls that meet the condition."""
-    from torch._inductor.pattern_matcher import CallFunctionVarArgs, register_graph_pattern
 
-    @register_graph_pattern(
-        CallFunctionVarArgs(op),
+    @pattern_matcher.register_graph_pattern(
+        pattern_matcher.CallFunctionVarArgs(op),
         extra_check=lambda match: condition(match.output_node()),
         pass_dict=patterns,
     )

@@ -21,7 +21,7 @@ from .._power.layer.operator import (
     partials,
 )
 from .._power.layer.state import Direction
-from .._registry.records import OPAQUE, RECORDS
+from .._registry.records import RECORDS
 from . import onnx_layer
 from .onnx_recorder import Recorder, op
 
@@ -126,7 +126,6 @@ TABLE: dict[Callable[..., Any], Callable[..., Any]] = {
     if len(schema_of(operator).returns) == 1 and not schema_of(operator).is_mutable
 }
 _WRITTEN_OUT: dict[Operator, Callable[..., Any]] = {
-    **{operator: opaque.refuse for operator, opaque in OPAQUE.items()},
     FITTED_CURVE.default: _layer,
     BACKWARD.default: _layer_backward,
     _myops.broadcast_to.default: _broadcast_to,

@@ -19,7 +19,7 @@ from .._power.layer.narrowing import offset_rest
 from .._power.layer.scaler import Scaler
 from .._power.layer.state import ENTRIES, STORED, VERSION, Kind
 from .._power.layer.typical import damping_for
-from .._registry.records import Declined, Opaque, register_opaque
+from .._registry.records import Declined, Record, register
 
 _ADDED_IN = {
     1: ("version", "lambda1", "offset", "scale", "lambda2", "floor", "mean", "std"),
@@ -127,14 +127,11 @@ def _vmap(_: object, dims: tuple[int, None], stored: Tensor, kind: int) -> tuple
     return _UPGRADED_STATE(stored.movedim(dims[0], 1), kind), 1
 
 
-register_opaque(
+_TOO_OLD = Declined(
+    "this program holds a layer of torch_ops 0.2.0 or earlier, which runs but cannot be converted. "
+    "Load its state_dict into the model that it came from, and export that again"
+)
+register(
+    Record(fake=_fake, vmap=_vmap, definition=_TOO_OLD, sharding=_TOO_OLD, fusion=_TOO_OLD),
     _UPGRADED_STATE,
-    _fake,
-    _vmap,
-    Opaque(
-        refusal="this program holds a layer of torch_ops 0.2.0 or earlier, which runs but cannot be "
-        "converted. Load its state_dict into the model that it came from, and export that "
-        "again",
-        sharding=Declined("no release could export a sharded layer"),
-    ),
 )

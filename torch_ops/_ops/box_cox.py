@@ -7,12 +7,12 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from .._registry import curves, symbolic
+from .._registry import checks, curves, symbolic
 from .._registry.arithmetic import finite_or_zero, limit_of_power, only_where, series, two_sum
 from .._registry.curves import at_element_dtype
-from .._registry.numbers import Parameter, as_argument, plain
+from .._registry.numbers import Parameter, Real, as_argument, plain
 from .._registry.packets import publish
-from .._registry.records import Function, beside
+from .._registry.records import Function, moved_to
 
 DEFAULT_EPS = 1e-6
 
@@ -25,7 +25,7 @@ def box_cox(
     lambda1: Parameter,
     lambda2: Parameter | None = None,
     *,
-    eps: float | None = DEFAULT_EPS,
+    eps: Real | None = DEFAULT_EPS,
 ) -> Tensor:
     """Apply the Box-Cox transform, which makes skewed positive data more nearly normal.
 
@@ -63,9 +63,10 @@ def call(
     self: Tensor,
     lambda1: Parameter,
     lambda2: Parameter | None,
-    eps: float | None,
+    eps: Real | None,
 ) -> Tensor:
     """Call `op`, the operator of either direction, on behalf of the public `function`."""
+    checks.check_tensors(function.__name__, self=self)
     if symbolic.has_proxy(lambda1, lambda2, eps):
         return symbolic.record(function, self, lambda1, lambda2, eps=eps)
     exponent, shift = as_argument(lambda1, self), as_argument(lambda2, self)
@@ -96,6 +97,7 @@ def batch_box_cox(data: Tensor, lambda1: Parameter, lambda2: Parameter) -> Tenso
         tensor([[0.8284, 1.0000],
                 [4.0000, 8.0000]])
     """
+    checks.check_tensors("batch_box_cox", data=data)
     if symbolic.has_proxy(lambda1, lambda2):
         return symbolic.record(batch_box_cox, data, lambda1, lambda2)
     return _BATCH_BOX_COX(data, as_argument(lambda1, data), as_argument(lambda2, data))
@@ -129,7 +131,7 @@ def _terms(self: Tensor, lambda2: Tensor) -> list[Tensor]:
 
 
 class _Base:
-    """The base of the power, t = max(self + lambda2, eps), with the sum taken exactly.
+    """The base of the power, t = max(x + lambda2, eps), with the sum taken exactly.
 
     Attributes:
         is_clamped: Where t is eps.
@@ -139,14 +141,14 @@ class _Base:
         edge_log: log(t) where t is not regular, which is an infinity or NaN.
     """
 
-    def __init__(self, self_: Tensor, lambda2: Tensor | None, eps: float | None) -> None:
+    def __init__(self, x: Tensor, lambda2: Tensor | None, eps: float | None) -> None:
         floor = -math.inf if eps is None else eps
         if lambda2 is None:
-            (x,) = at_element_dtype(self_)
+            (x,) = at_element_dtype(x)
             self.is_clamped = x < floor
             t = torch.where(self.is_clamped, floor, x)
         else:
-            x, shift = _terms(self_, lambda2)
+            x, shift = _terms(x, lambda2)
             # The sum can overflow only if the shift is huge. Both terms are then halved, which
             # loses nothing beside such a shift.
             scale = 1 - 0.5 * (shift > math.sqrt(torch.finfo(x.dtype).max)).to(x.dtype)
@@ -185,7 +187,7 @@ def _definition(
 ) -> Tensor:
     """With z = lambda1 log(t), the transform is (e^z - 1) / lambda1."""
     base = _Base(self, lambda2, eps)
-    lambda1 = beside(self, lambda1.to(base.log.dtype))
+    lambda1 = moved_to(self, lambda1.to(base.log.dtype))
     z, radius = lambda1 * base.log, 0.5
     is_far = z.abs() > radius
 
@@ -241,7 +243,7 @@ def _partials(
     self: Tensor, lambda1: Tensor, lambda2: Tensor | None, eps: float | None, mask: Sequence[bool]
 ) -> tuple[Tensor | None, ...]:
     base = _Base(self, lambda2, eps)
-    lambda1 = beside(self, lambda1.to(base.log.dtype))
+    lambda1 = moved_to(self, lambda1.to(base.log.dtype))
     by_sum = _partial_by_self(base, lambda1) if mask[0] or mask[2] else None
     return by_sum, _partial_by_lambda(base, lambda1) if mask[1] else None, by_sum
 

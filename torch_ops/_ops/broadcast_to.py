@@ -9,7 +9,6 @@ from torch import Tensor
 
 from .._compat import is_fake, is_jit_tracing, known, require
 from .._registry import batching, checks, sharding, symbolic
-from .._registry.checks import brief
 from .._registry.packets import publish
 from .._registry.records import Declined, Fusion, Record, register
 
@@ -42,6 +41,7 @@ def broadcast_to(self: Tensor, shape: Sequence[int] | Tensor) -> Tensor:
         tensor([[1, 2, 3],
                 [1, 2, 3]])
     """
+    checks.check_tensors("broadcast_to", self=self)
     if symbolic.has_proxy(shape):
         return symbolic.record(broadcast_to, self, shape)
     return _BROADCAST_TO(self, shape)
@@ -59,11 +59,10 @@ def _checked_sizes(self: Tensor, shape: Sequence[int]) -> list[int]:
     """Check the arguments, and return the shape with a size in place of each -1."""
 
     def message() -> str:
-        own = brief(self.shape)
-        return f"broadcast_to: self of shape {own} does not broadcast to shape {brief(shape)}"
+        own = list(self.shape)
+        return f"broadcast_to: self of shape {own} does not broadcast to shape {list(shape)}"
 
     checks.common_device("broadcast_to", self=self)
-    checks.check_rank("broadcast_to", "shape", len(shape))
     added = len(shape) - self.ndim
     require(added >= 0, message)
     sizes = [
@@ -74,7 +73,7 @@ def _checked_sizes(self: Tensor, shape: Sequence[int]) -> list[int]:
     checks.check_expands(self.shape, sizes, message)
     if self.itemsize * math.prod(max(n, 1) for n in sizes if isinstance(n, int)) >= 2**63:
         raise RuntimeError(
-            f"broadcast_to: shape {brief(sizes)} is too large: its byte count overflows"
+            f"broadcast_to: shape {list(sizes)} is too large: its byte count overflows"
         )
     return sizes
 
@@ -90,7 +89,7 @@ def _read(shape: Tensor) -> list[int]:
     sizes = shape.tolist()
     if any(size < 0 for size in sizes):
         raise RuntimeError(
-            f"broadcast_to: a shape tensor must have no negative size, got {brief(sizes)}"
+            f"broadcast_to: a shape tensor must have no negative size, got {list(sizes)}"
         )
     return sizes
 
@@ -102,7 +101,7 @@ def _tensor_fake(self: Tensor, shape: Tensor) -> Tensor:
     rank = int(shape.shape[0])
     if rank < self.ndim:
         raise RuntimeError(
-            f"broadcast_to: self of shape {brief(self.shape)} does not broadcast to a shape of "
+            f"broadcast_to: self of shape {list(self.shape)} does not broadcast to a shape of "
             f"length {rank}"
         )
     # The shape's values are unknown while tracing. Broadcasting can change only a size of 1, so the

@@ -19,7 +19,6 @@ from .._registry.packets import publish
 from .._registry.records import (
     Fusion,
     Record,
-    beside,
     lowered,
     on_one_device,
     register,
@@ -36,7 +35,7 @@ Weight = Tensor | complex
 _Argument = TypeVar("_Argument", bound=Weight)
 
 
-def lerp(self: Tensor, end: Tensor, weight: Tensor | complex) -> Tensor:
+def lerp(self: Tensor, end: Tensor, weight: Tensor | numbers.Number) -> Tensor:
     """Interpolate linearly between two tensors: `self + weight * (end - self)`.
 
     Unlike `torch.lerp`, it takes mixed dtypes. For real dtypes, a weight of 0 gives `self` and a
@@ -61,12 +60,13 @@ def lerp(self: Tensor, end: Tensor, weight: Tensor | complex) -> Tensor:
         >>> torch_ops.lerp(torch.tensor([0.0, 10.0]), torch.tensor([4.0, 20.0]), 0.25)
         tensor([ 1.0000, 12.5000])
     """
+    checks.check_tensors("lerp", self=self, end=end)
     if symbolic.has_proxy(weight):
         return symbolic.record(lerp, self, end, weight)
     if numbers.is_traced_numpy(weight):
         dtype = result_dtype("lerp", self, end, numbers.kind_of(weight))
         return _LERP(self, end, numbers.as_tensor(weight)).to(dtype)
-    return _LERP(self, end, numbers.plain(weight))
+    return _LERP(self, end, numbers.as_operand("lerp", "weight", weight))
 
 
 def result_dtype(op: str, self: Tensor, end: Tensor, weight: Weight) -> torch.dtype:
@@ -117,7 +117,7 @@ def definition(
     dtype = checks.compute_dtype(result_dtype("lerp", self, end, weight))
     if isinstance(weight, _NUMBERS):
         weight = self.new_full((), weight, dtype=dtype)
-    self, end, weight = self.to(dtype), end.to(dtype), weight.to(dtype)
+    self, end, weight = on_one_device(self.to(dtype), end.to(dtype), weight.to(dtype))
     span, near_self = end - self, weight.abs() < 0.5
     step, base = torch.where(near_self, weight, weight - 1), torch.where(near_self, self, end)
     if dtype.is_complex:
@@ -130,23 +130,22 @@ def in_few_launches(self: Tensor, end: Tensor, weight: Weight) -> Tensor:
     """As `definition`, for eager mode. With a real number as the weight, the host makes choices."""
     dtype = checks.compute_dtype(result_dtype("lerp", self, end, weight))
     if not isinstance(weight, int | float) or dtype.is_complex:
-        return definition(self, end, beside(self, weight))
+        return definition(self, end, weight)
     if dtype == torch.float32:
         weight = ctypes.c_float(weight).value  # It may round to 0, 1 or infinity.
-    is_span_finite = (self - end).abs() < math.inf
-    self, end = self.to(dtype), end.to(dtype)
-    if weight in (0, 1):
-        weighted_sum = end if weight == 1 else self
-    else:
-        weighted_sum = torch.add(self * (1 - weight), end, alpha=weight)
-    return torch.where(is_span_finite, torch.lerp(self, end, float(weight)), weighted_sum)
+    self, end = on_one_device(self.to(dtype), end.to(dtype))
+    # torch.lerp will not do, since on MPS it steps from `self` for every weight. Both ends take the
+    # same operations, because the lazy device's cache confuses graphs that differ only in wiring.
+    near, far, step = (self, end, weight) if abs(weight) < 0.5 else (end, self, 1 - weight)
+    weighted_sum = near if step == 0 else torch.add(near * (1 - step), far, alpha=step)
+    span = far - near
+    return torch.where(span.abs() < math.inf, near.add(span, alpha=step), weighted_sum)
 
 
 def _kernel_for_number(self: Tensor, end: Tensor, weight: complex) -> Tensor:
     _, dtype, _ = _check(self, end, weight)
     if dtype.is_complex:
         return lowered(_fake, definition, self, end, weight)
-    self, end = on_one_device(self, end)
     return in_few_launches(self, end, weight).to(dtype)
 
 

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from .._registry import batching, checks, numbers, sharding, symbolic
-from .._registry.checks import brief
 from .._registry.layout import empty_result, has_strides
 from .._registry.packets import publish
 from .._registry.records import Function, Fusion, Record, on_one_device, register
@@ -15,8 +14,6 @@ from .._registry.records import Function, Fusion, Record, on_one_device, registe
 Branch: TypeAlias = Tensor | numbers.Number
 
 _SELECT = torch.ops.myops.select
-# An error message suggests indexing the condition with None, up to this many times.
-_LONGEST_HINT = 8
 
 
 def select(condition: Tensor, x: Branch, y: Branch) -> Tensor:
@@ -50,13 +47,17 @@ def select(condition: Tensor, x: Branch, y: Branch) -> Tensor:
 
 def call(function: Function, op: Function, condition: Tensor, x: Branch, y: Branch) -> Tensor:
     """Call `op`, which is `select` or `where`, on behalf of the public `function`."""
+    name = function.__name__
+    checks.check_tensors(name, condition=condition)
     if symbolic.has_proxy(x, y):
         return symbolic.record(function, condition, x, y)
     if numbers.is_traced_numpy(x) or numbers.is_traced_numpy(y):
         # The tensor that stands for the number must not raise the result's dtype.
         dtype = op(condition, numbers.kind_of(x), numbers.kind_of(y)).dtype
         x, y = (v if isinstance(v, Tensor) else numbers.as_tensor(v, dtype) for v in (x, y))
-    return op(condition, numbers.plain(x), numbers.plain(y))
+    return op(
+        condition, numbers.as_operand(name, "a branch", x), numbers.as_operand(name, "a branch", y)
+    )
 
 
 def _result_dtype(x: Tensor, y: Tensor) -> torch.dtype:
@@ -65,23 +66,6 @@ def _result_dtype(x: Tensor, y: Tensor) -> torch.dtype:
     return torch.result_type(
         *(torch.empty([1] * t.ndim, dtype=t.dtype, device="meta") for t in (x, y))
     )
-
-
-def _check_leading(sizes: list[int], shape: list[int]) -> None:
-    missing = len(shape) - len(sizes)
-
-    def message() -> str:
-        text = (
-            f"select: condition of shape {brief(sizes)} does not match the leading dimensions of "
-            f"the result's shape {brief(shape)}"
-        )
-        trailing = all(m in (1, n) for m, n in zip(sizes, shape[missing:], strict=True))
-        if trailing and missing <= _LONGEST_HINT:
-            fix = f"condition[{', '.join(['None'] * missing)}]"
-            text += f"; it fits the trailing dimensions, so pass {fix} or use where"
-        return text
-
-    checks.check_expands(sizes, shape[: len(sizes)], message)
 
 
 def _check(condition: Tensor, x: Tensor, y: Tensor) -> tuple[list[int], torch.device]:
@@ -95,7 +79,14 @@ def _check(condition: Tensor, x: Tensor, y: Tensor) -> tuple[list[int], torch.de
     if condition.ndim >= len(shape):
         shape = checks.broadcast("select", "condition", condition.shape, "the branches", shape)
     elif condition.ndim > 0:
-        _check_leading(list(condition.shape), shape)
+        checks.check_expands(
+            condition.shape,
+            shape[: condition.ndim],
+            lambda: (
+                f"select: condition of shape {list(condition.shape)} does not match the leading "
+                f"dimensions of the result's shape {shape}"
+            ),
+        )
     return shape, device
 
 
@@ -115,7 +106,8 @@ def _definition(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
     while 0 < condition.ndim < max(x.ndim, y.ndim):
         condition = torch.unsqueeze_copy(condition, -1)
     dtype = _result_dtype(x, y)
-    return torch.where(condition, x.to(dtype), y.to(dtype))
+    condition, x, y = on_one_device(condition, x.to(dtype), y.to(dtype))
+    return torch.where(condition, x, y)
 
 
 def _rounded(x: Tensor, dtype: torch.dtype) -> Tensor:
@@ -140,7 +132,7 @@ def _kernel(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
     shape, device = _check(condition, x, y)
     if has_strides(device) and 0 < condition.ndim < len(shape):
         condition = condition.view(*condition.shape, *[1] * (len(shape) - condition.ndim))
-    return _definition(*on_one_device(condition, x, y))
+    return _definition(condition, x, y)
 
 
 def _vmap(

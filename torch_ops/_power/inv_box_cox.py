@@ -18,7 +18,7 @@ from .._registry.arithmetic import (
     two_sum,
 )
 from .._registry.curves import at_element_dtype, register_backward, register_curve
-from .._registry.numbers import Parameter
+from .._registry.numbers import Parameter, Real
 from .._registry.packets import publish
 
 _INVERSE = torch.ops.myops.inv_box_cox
@@ -29,7 +29,7 @@ def inv_box_cox(
     lambda1: Parameter,
     lambda2: Parameter | None = None,
     *,
-    eps: float | None = DEFAULT_EPS,
+    eps: Real | None = DEFAULT_EPS,
 ) -> Tensor:
     """Undo `box_cox`, for instance to turn a model's prediction back into the data's units.
 

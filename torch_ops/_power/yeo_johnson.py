@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .._compat import Operator
-from .._registry import symbolic
+from .._registry import checks, symbolic
 from .._registry.arithmetic import sign_where
 from .._registry.curves import at_element_dtype, fake, register_backward, register_curve
 from .._registry.numbers import Parameter, as_argument
@@ -42,6 +42,7 @@ def yeo_johnson(self: Tensor, lambda1: Parameter) -> Tensor:
         >>> torch_ops.yeo_johnson(torch.tensor([-3.0, 0.0, 3.0]), 0.5)
         tensor([-4.6667,  0.0000,  2.0000])
     """
+    checks.check_tensors("yeo_johnson", self=self)
     if symbolic.has_proxy(lambda1):
         return symbolic.record(yeo_johnson, self, lambda1)
     return _FORWARD(self, as_argument(lambda1, self))
@@ -71,6 +72,7 @@ def inv_yeo_johnson(self: Tensor, lambda1: Parameter) -> Tensor:
         >>> torch_ops.inv_yeo_johnson(torch.tensor([0.2, 2.0]), -1)
         tensor([0.2500,    inf])
     """
+    checks.check_tensors("inv_yeo_johnson", self=self)
     if symbolic.has_proxy(lambda1):
         return symbolic.record(inv_yeo_johnson, self, lambda1)
     return _INVERSE(self, as_argument(lambda1, self))

@@ -1,4 +1,4 @@
-"""Argument checks for the fakes. The messages are those of the C++ operators."""
+"""Argument checks for the fakes. They refuse what the C++ operators refuse."""
 
 from collections.abc import Callable, Sequence
 
@@ -15,28 +15,26 @@ INTEGERS += (torch.uint8, torch.uint16, torch.uint32, torch.uint64)  # type: ign
 Shape = Sequence[int]
 
 
-_MAX_RANK, _ENDS = 1000, 6
-
-
-def brief(sizes: Shape) -> str:
-    """Format a shape for an error message, with only the first and last sizes of a long one."""
-    shown = sizes if len(sizes) <= 2 * _ENDS else [*sizes[:_ENDS], "...", *sizes[-_ENDS:]]
-    return f"[{', '.join(map(str, shown))}]"
-
-
 def are_equal(a: Shape, b: Shape) -> bool:
     """Whether two shapes or strides are equal. A size that depends on data counts as different."""
     return len(a) == len(b) and all(known(m == n) for m, n in zip(a, b, strict=True))
 
 
-def check_rank(op: str, name: str, rank: int) -> None:
-    if known(rank > _MAX_RANK):
-        raise RuntimeError(f"{op}: {name} has {rank} dimensions, and the limit is {_MAX_RANK}")
-
-
 def compute_dtype(dtype: torch.dtype) -> torch.dtype:
     """The dtype in which a result of this dtype is computed, which is float32 or wider."""
     return dtype if dtype == torch.float64 or dtype.is_complex else torch.float32
+
+
+def check_tensors(op: str, **arguments: object) -> None:
+    """Refuse an array or a list in one line, where torch would print it once for each overload."""
+    for name, value in arguments.items():
+        if not hasattr(value, "__torch_function__") and value is not None:
+            raise not_a_tensor(op, name, value, "a tensor")
+
+
+def not_a_tensor(op: str, name: str, value: object, wanted: str) -> TypeError:
+    found = f"{type(value).__module__}.{type(value).__name__}".removeprefix("builtins.")
+    return TypeError(f"{op}: {name} must be {wanted}, got {found}; convert it with torch.as_tensor")
 
 
 def common_device(op: str, **arguments: object) -> torch.device:
@@ -47,7 +45,6 @@ def common_device(op: str, **arguments: object) -> torch.device:
     placed = {}
     for name, tensor in arguments.items():
         if isinstance(tensor, Tensor):
-            check_rank(op, name, tensor.ndim)
             if tensor.layout != torch.strided:
                 raise RuntimeError(f"{op}: {name} must be a strided tensor, got {tensor.layout}")
             if tensor.is_quantized:
@@ -70,8 +67,7 @@ def check_shape_tensor(op: str, name: str, shape: Tensor) -> None:
     if shape.dtype not in (torch.int32, torch.int64):
         raise RuntimeError(f"{op}: {name} must be int32 or int64, got {shape.dtype}")
     if shape.ndim != 1:
-        raise RuntimeError(f"{op}: {name} must be 1-D, got shape {brief(shape.shape)}")
-    check_rank(op, name, shape.shape[0])
+        raise RuntimeError(f"{op}: {name} must be 1-D, got shape {list(shape.shape)}")
 
 
 def check_expands(sizes: Shape, shape: Shape, message: Callable[[], str]) -> None:
@@ -87,8 +83,8 @@ def check_broadcasts_to_self(op: str, name: str, argument: Tensor, self: Tensor)
         argument.shape,
         self.shape,
         lambda: (
-            f"{op}: {name} of shape {brief(argument.shape)} does not broadcast to self's shape "
-            f"{brief(self.shape)}"
+            f"{op}: {name} of shape {list(argument.shape)} does not broadcast to self's shape "
+            f"{list(self.shape)}"
         ),
     )
 
@@ -102,7 +98,7 @@ def broadcast(op: str, first: str, a: Shape, second: str, b: Shape) -> list[int]
         b,
         shape,
         lambda: (
-            f"{op}: {first} of shape {brief(a)} and {second} of shape {brief(b)} do not broadcast"
+            f"{op}: {first} of shape {list(a)} and {second} of shape {list(b)} do not broadcast"
         ),
     )
     return shape

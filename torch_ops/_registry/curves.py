@@ -14,8 +14,8 @@ from torch import Tensor
 from .._compat import Operator
 from . import batching, checks, sharding
 from .arithmetic import spread, summed_to
-from .layout import empty_result
-from .records import Function, Fusion, Record, beside, lowered, register, register_expansion
+from .layout import empty_result, widest_float
+from .records import Function, Fusion, Record, lowered, moved_to, register, register_expansion
 
 
 def result_dtype(self: Tensor) -> torch.dtype:
@@ -30,14 +30,14 @@ def is_wide_integer(self: Tensor) -> bool:
 
 def element_dtype(self: Tensor, result: torch.dtype) -> torch.dtype:
     """The dtype in which a curve is computed. Wide integers use float64 where there is one."""
-    needs_float64 = is_wide_integer(self) and not self.is_mps
-    return torch.float64 if needs_float64 else checks.compute_dtype(result)
+    dtype = checks.compute_dtype(result)
+    return torch.promote_types(dtype, widest_float(self.device)) if is_wide_integer(self) else dtype
 
 
 def at_element_dtype(self: Tensor, *parameters: Tensor) -> list[Tensor]:
     """Convert `self` and the parameters to the dtype in which the curve is computed."""
     dtype = element_dtype(self, result_dtype(self))
-    return [beside(self, tensor.to(dtype)) for tensor in (self, *parameters)]
+    return [moved_to(self, tensor.to(dtype)) for tensor in (self, *parameters)]
 
 
 def fake(op: str, self: Tensor, lambda1: Tensor, lambda2: Tensor | None = None) -> Tensor:

@@ -11,6 +11,8 @@ from torch import Tensor
 from .._compat import is_contiguous, is_dense, known
 from .checks import Shape, are_equal
 
+_HAVE_FLOAT64 = ("cpu", "cuda", "meta", "lazy")
+
 
 def has_strides(device: torch.device) -> bool:
     """Whether the device has strides and views. One that records a graph has neither."""
@@ -19,8 +21,7 @@ def has_strides(device: torch.device) -> bool:
 
 def widest_float(device: torch.device) -> torch.dtype:
     """Float64 on the devices that are sure to have it, and otherwise float32."""
-    has_float64 = device.type in ("cpu", "cuda", "meta", "lazy")
-    return torch.float64 if has_float64 else torch.float32
+    return torch.float64 if device.type in _HAVE_FLOAT64 else torch.float32
 
 
 def _innermost_first(shape: Shape, operands: Sequence[Tensor]) -> list[int]:

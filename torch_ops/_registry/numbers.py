@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from .._compat import is_compiling
+from .checks import not_a_tensor
 
 Real: TypeAlias = float | np.floating | np.integer
 Number: TypeAlias = complex | np.number | np.bool_
@@ -38,6 +39,15 @@ def is_traced_numpy(number: object) -> bool:
 def plain(number: Any) -> Any:
     """Turn a NumPy scalar into a Python number, because torch.ops refuses most of NumPy's."""
     return number.item() if is_numpy(number) else number
+
+
+def as_operand(op: str, name: str, value: Any) -> Any:
+    """An argument that must be a tensor or a number, in a form that the operator takes."""
+    if isinstance(value, _TAKEN_AS_THEY_ARE) or hasattr(value, "__torch_function__"):
+        return value
+    if not is_number(value):
+        raise not_a_tensor(op, name, value, "a tensor or a number")
+    return plain(value)
 
 
 def kind_of(number: Any) -> complex:

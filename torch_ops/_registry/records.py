@@ -16,9 +16,12 @@ Function = Callable[..., Any]
 
 @dataclass(frozen=True)
 class Declined:
-    """A part that an operator goes without on purpose."""
+    """A part that an operator goes without on purpose. Calling it raises the reason as an error."""
 
     reason: str
+
+    def __call__(self, *_: object, **__: object) -> Any:
+        raise RuntimeError(self.reason)
 
 
 @dataclass(frozen=True)
@@ -44,12 +47,11 @@ class Record:
     vmap: Function
     """The batching rule, as `torch.library.register_vmap` takes it."""
 
-    definition: Function
+    definition: Function | Declined
     """The same arithmetic in other operators, for other devices, ONNX and the decomposition table.
 
     It must make no views, and must return new tensors. They are then broadcast and converted to
-    match the fake's results. For an operator that writes to an argument, this is instead the whole
-    kernel of other devices, which makes the checks and then writes.
+    match the fake's results.
     """
 
     sharding: Function | Declined
@@ -58,20 +60,7 @@ class Record:
     fusion: Fusion | Declined
 
 
-@dataclass(frozen=True)
-class Opaque:
-    """Takes the place of a record for an operator that has no definition."""
-
-    refusal: str
-    sharding: Function | Declined
-
-    def refuse(self, *_: object, **__: object) -> None:
-        raise RuntimeError(self.refusal)
-
-
 RECORDS: dict[Operator, Record] = {}
-
-OPAQUE: dict[Operator, Opaque] = {}
 
 _LIBRARY = torch.library.Library("myops", "FRAGMENT")
 
@@ -83,22 +72,16 @@ _LIBRARY.impl("_multiply", torch.mul, "CompositeImplicitAutograd")
 def register(record: Record, *overloads: Operator, kernel: Function | None = None) -> None:
     """Give torch the fake and the vmap rule of each overload, and a kernel for other devices.
 
-    That kernel runs the definition, unless a `kernel` is given that needs fewer launches.
+    By default that kernel runs the definition. An operator that has neither brings its own in C++.
     """
+    if kernel is None and not isinstance(record.definition, Declined):
+        kernel = partial(lowered, record.fake, record.definition)
     for op in overloads:
         RECORDS[op] = record
         torch.library.register_fake(op, record.fake)
         torch.library.register_vmap(op, record.vmap)
-        functional = kernel or partial(lowered, record.fake, record.definition)
-        portable = record.definition if schema_of(op).is_mutable else functional
-        _LIBRARY.impl(op, portable, "CompositeExplicitAutograd")
-
-
-def register_opaque(op: Operator, fake: Function, vmap: Function, opaque: Opaque) -> None:
-    """Register an operator that runs on the CPU for every device, and cannot be converted."""
-    OPAQUE[op] = opaque
-    torch.library.register_fake(op, fake)
-    torch.library.register_vmap(op, vmap)
+        if kernel is not None:
+            _LIBRARY.impl(op, kernel, "CompositeExplicitAutograd")
 
 
 def register_expansion(op: Operator, expansion: Function) -> None:
@@ -121,7 +104,13 @@ def lowered(fake: Function, definition: Function, *args: Any, **kwargs: Any) -> 
     """Run a functional operator's definition, and give each result the form that its fake has."""
     results = fake(*args, **kwargs)
     first = results if isinstance(results, Tensor) else args[0]
-    values = definition(*(beside(first, argument) for argument in args), **kwargs)
+
+    def placed(argument: Any) -> Any:
+        # A number arrives in float64, which the device may lack. The definition converts it first.
+        is_wide = isinstance(argument, Tensor) and argument.dtype == torch.float64
+        return argument if is_wide and first.dtype != torch.float64 else moved_to(first, argument)
+
+    values = definition(*map(placed, args), **kwargs)
     if isinstance(results, Tensor):
         return _conformed(values, results)
     return tuple(
@@ -130,22 +119,20 @@ def lowered(fake: Function, definition: Function, *args: Any, **kwargs: Any) -> 
     )
 
 
-def beside(like: Tensor, argument: Any) -> Any:
-    """Move a 0-dim CPU tensor to the device of `like`, and leave any other argument as it is.
-
-    A copy would wait for the device. In a product, torch passes the value to the kernel directly.
-    """
+def moved_to(like: Tensor, argument: Any) -> Any:
+    """Move a 0-dim tensor to the device of `like`, and leave any other argument as it is."""
     if not isinstance(argument, Tensor) or argument.ndim > 0 or argument.device == like.device:
         return argument
-    if like.is_mps and argument.dtype == torch.float64:
-        return argument  # MPS has no float64, and a definition may need all the digits.
+    if not argument.is_cpu:
+        return argument.to(like.device)
+    # A copy from the CPU would wait for the device. A product passes the value to its kernel.
     return like.new_ones((), dtype=argument.dtype) * argument
 
 
 def on_one_device(*tensors: Tensor) -> list[Tensor]:
     """Move each 0-dim CPU tensor to the device of the others."""
     like = next((tensor for tensor in tensors if not tensor.is_cpu), tensors[0])
-    return [beside(like, tensor) for tensor in tensors]
+    return [moved_to(like, tensor) for tensor in tensors]
 
 
 def _conformed(value: Tensor, like: Tensor) -> Tensor:

@@ -22,6 +22,7 @@ from .._power.layer.state import ENTRIES, STORED, Direction, Kind, Tails
 from .._registry import symbolic
 from .._registry.checks import FLOATS
 from .._registry.layout import widest_float
+from .._registry.numbers import Real
 from ._hugging_face import HuggingFaceLayer
 from ._lining_up import Index, apply_scaler, is_distributed
 from ._stateful import holds_values
@@ -223,7 +224,7 @@ class PowerLayer(HuggingFaceLayer):
             y = self._as_tensor(y, index)
         return self._call("inverse", index, y)
 
-    def inverse_mean(self, loc: Tensor, scale: Tensor | float, index: Index = None) -> Tensor:
+    def inverse_mean(self, loc: Tensor, scale: Tensor | Real, index: Index = None) -> Tensor:
         """The mean in raw units of a normal prediction. `inverse(loc)` is only its median.
 
         Args:

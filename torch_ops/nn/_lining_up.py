@@ -11,7 +11,6 @@ from .._compat import is_jit_tracing
 from .._power.layer.scaler import Scaler
 from .._power.layer.state import Kind
 from .._registry import symbolic
-from .._registry.checks import brief
 
 Index: TypeAlias = Tensor | Sequence[int] | int | None
 
@@ -68,7 +67,7 @@ def selected(scaler: Scaler, index: Index) -> Scaler:
     if positions.ndim > 1 or positions.is_floating_point() or positions.dtype == torch.bool:
         raise RuntimeError(
             f"{Kind(scaler.kind).layer_name}: index must be 1-D and of integers, got "
-            f"{positions.dtype} of shape {brief(positions.shape)}"
+            f"{positions.dtype} of shape {list(positions.shape)}"
         )
     positions = positions.reshape(-1).to(scaler.offset.device, torch.int64)
     return scaler._map(lambda tensor: tensor[positions])
@@ -84,7 +83,7 @@ def _dim_from_the_end(scaler: Scaler, x: Tensor, dim: int) -> int:
         if not -x.ndim <= dim < x.ndim or x.shape[dim] != count:
             raise RuntimeError(
                 f"{Kind(scaler.kind).layer_name}: expected {count} features in dimension {dim}, "
-                f"got shape {brief(x.shape)}"
+                f"got shape {list(x.shape)}"
             )
     return dim % x.ndim - x.ndim
 

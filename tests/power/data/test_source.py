@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import run_python
+from helpers import megabytes_printed_by, run_python
 from torch.testing import assert_close
 from torch.utils.data import (
     DataLoader,
@@ -335,11 +335,8 @@ def test_column_blocks():
 
 def test_a_memory_map_is_not_copied_whole(tmp_path):
     code = """
-        import resource, numpy as np
+        import numpy as np
         from torch_ops._power.data import Source
-
-        def peak():
-            return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
         written = np.lib.format.open_memmap("x.npy", "w+", np.float32, (8, 2, 2_500_000))
         written[:] = 1
@@ -350,7 +347,7 @@ def test_a_memory_map_is_not_copied_whole(tmp_path):
             assert sum(chunk.rows.numel() for chunk in source.chunks()) == x.size
         print(peak() - before)
     """
-    assert float(run_python(code, cwd=tmp_path)) < 40  # of 160 MB
+    assert megabytes_printed_by(code, cwd=tmp_path) < 40  # of 160 MB
 
 
 def test_no_optional_library_is_imported():

@@ -11,7 +11,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import torch
-from helpers import run_python
+from helpers import megabytes_printed_by, run_python
 from torch.testing import assert_close
 from torch.utils.data import DataLoader, Dataset, Subset, TensorDataset
 
@@ -145,10 +145,7 @@ def test_a_fit_starts_no_thread_and_leaves_the_start_method_open():
 
 def test_no_layout_is_copied_whole(tmp_path):
     code = """
-        import resource, numpy as np, torch, torch_ops
-
-        def peak():
-            return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        import numpy as np, torch, torch_ops
 
         x = np.lib.format.open_memmap("x.npy", "w+", np.float32, (8, 2, 2_500_000))
         x[:] = np.linspace(1, 2, x.shape[-1], dtype=np.float32)
@@ -160,4 +157,4 @@ def test_no_layout_is_copied_whole(tmp_path):
         torch_ops.nn.BoxCox(2, dim=1).fit(x[::-1])
         print(peak() - before)
     """
-    assert float(run_python(code, cwd=tmp_path)) < 80  # of 160 MB
+    assert megabytes_printed_by(code, cwd=tmp_path) < 80  # of 160 MB

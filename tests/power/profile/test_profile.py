@@ -10,7 +10,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import torch
-from helpers import ROOT, run_python
+from helpers import ROOT, megabytes_printed_by
 from numpy.testing import assert_allclose
 from pickles import our_names_in_pickle
 from scipy import optimize, stats
@@ -202,11 +202,8 @@ def test_several_factors_are_numpys_indicators():
 @pytest.mark.long
 def test_memory_follows_the_data_and_not_the_categories_or_the_missing_values():
     code = """
-        import resource, numpy as np, pandas as pd
+        import numpy as np, pandas as pd
         from torch_ops import profile_lambda
-
-        def peak():
-            return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
         random = np.random.default_rng(0)
         data, design = random.lognormal(size=(20_000, 12)), random.normal(size=(20_000, 100))
@@ -217,7 +214,7 @@ def test_memory_follows_the_data_and_not_the_categories_or_the_missing_values():
         profile_lambda(data[:, 0], design=pd.Series(np.arange(20_000) % 1000, dtype="category"))
         print(peak() - before)
     """
-    assert float(run_python(code)) < 100
+    assert megabytes_printed_by(code) < 100
 
 
 @pytest.mark.parametrize("method", ["box-cox", "yeo-johnson"])

@@ -11,7 +11,7 @@ import numpy.typing as npt
 import torch
 from torch import Tensor
 
-from ..._registry.checks import FLOATS, INTEGERS, brief
+from ..._registry.checks import FLOATS, INTEGERS
 from .chunk import CHUNK_ELEMENTS, Chunk, rows_per_chunk
 
 DType: TypeAlias = np.dtype[np.generic]
@@ -116,7 +116,7 @@ def _features_last(array: Array, dim: int) -> Array:
     if array.ndim < 2:
         return array.reshape(-1, 1)
     if not -array.ndim <= dim < array.ndim:
-        raise ValueError(f"dim is {dim}, but the data has shape {brief(array.shape)}")
+        raise ValueError(f"dim is {dim}, but the data has shape {list(array.shape)}")
     return array.movedim(dim, -1) if isinstance(array, Tensor) else np.moveaxis(array, dim, -1)
 
 

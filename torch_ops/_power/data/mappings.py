@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..._registry.checks import brief
 from ..._registry.layout import widest_float
 from .arrays import is_numbers, numbers_to_numpy, numpy_to_tensor
 from .frames import as_frame, read_frame
@@ -26,7 +25,7 @@ def mapping_to_tensor(mapping: Mapping[Any, Any], names: Sequence[str]) -> Tenso
         if column.ndim > 1 or column.shape != columns[0].shape:
             raise ValueError(
                 "the mapping's values must all be numbers, or all be 1-D and of one length; "
-                f"{name!r} has shape {brief(column.shape)}, and the first {brief(columns[0].shape)}"
+                f"{name!r} has shape {list(column.shape)}, and the first {list(columns[0].shape)}"
             )
     device = next((column.device for column in columns if not column.is_cpu), columns[0].device)
     dtypes = {column.dtype for column in columns}

@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..._registry.checks import brief
 from .arrays import Array
 from .chunk import rows_per_chunk
 
@@ -40,7 +39,7 @@ def stack_rows(items: Iterable[object], dim: int) -> Iterator[object]:
         if shape and dim in (0, -len(shape) - 1):
             raise ValueError(
                 f"dim is {dim}, which runs over the rows of this data, each of shape "
-                f"{brief(shape)}; count dim as in a batch of them, so that 1 is a row's first"
+                f"{list(shape)}; count dim as in a batch of them, so that 1 is a row's first"
             )
         count = min(rows_per_chunk(math.prod(shape)), _MOST_ROWS_AT_ONCE)
         # A stream may write each row into the same buffer, so rows are copied as they come.

@@ -1,25 +1,22 @@
 """The public fits, which give the lambdas alone."""
 
-from collections.abc import Sequence
-
 import torch
 from torch import Tensor
 
 from ..._compat import untraced
 from ..._ops.box_cox import DEFAULT_EPS
 from ..._registry import symbolic
-from ..._registry.checks import brief
 from ..data import Data, Key, Source
 from ..layer.state import Kind
 from .driver import fit, warn_if_bare_loses_data
-from .request import Bounds, BoundsArgument, Limit, Request, Results
+from .request import Bounds, BoundsArgument, End, Limit, Request, Results
 from .table import Group, Table
 
 
 @untraced
 def fit_box_cox(
     data: Data,
-    lambda2: Tensor | Sequence[float] | float | None = None,
+    lambda2: End | None = None,
     *,
     bounds: BoundsArgument = None,
     key: Key = None,
@@ -62,7 +59,7 @@ def fit_box_cox(
     shift = torch.as_tensor(0 if lambda2 is None else lambda2, device="cpu", dtype=torch.float64)
     if not shift.isfinite().all():
         raise ValueError(
-            f"lambda2 must be finite, and this one of shape {brief(shift.shape)} is not"
+            f"lambda2 must be finite, and this one of shape {list(shift.shape)} is not"
         )
     shift = shift.detach().reshape(() if shift.numel() == 1 else -1)
     return _fit(Kind.BOX_COX, data, shift, bounds, key, process_group)

@@ -9,10 +9,11 @@ from typing import NamedTuple, TypeAlias
 import torch
 from torch import Tensor
 
+from ..._registry.numbers import Parameter, Real
 from ..layer.scaler import Scaler
 from ..layer.state import Kind, Tails
 
-End: TypeAlias = float | Sequence[float] | Tensor
+End: TypeAlias = Parameter | Sequence[Real]
 BoundsArgument: TypeAlias = tuple[End, End] | None
 
 

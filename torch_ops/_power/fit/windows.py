@@ -10,7 +10,7 @@ from torch import Tensor
 from ..._registry import checks, sharding, symbolic
 from ..._registry.layout import has_strides
 from ..._registry.packets import make_quick
-from ..._registry.records import Opaque, register_opaque
+from ..._registry.records import Declined, Record, register
 from ..layer.scaler import Scaler
 from ..layer.state import ENTRIES, Kind, Tails
 
@@ -72,7 +72,7 @@ def fit_windows(
         types = f"{type(x).__name__} and {type(dim).__name__}"
         raise TypeError(f"fit_windows takes a tensor and one dimension, got {types}")
     if isinstance(x, Tensor) and not -x.ndim <= dim < x.ndim:
-        raise IndexError(f"fit_windows: dim is {dim}, but x has shape {checks.brief(x.shape)}")
+        raise IndexError(f"fit_windows: dim is {dim}, but x has shape {list(x.shape)}")
     # AOTInductor stores these numbers in JSON, which has no infinity.
     low, high = max(float(low), -sys.float_info.max), min(float(high), sys.float_info.max)
     options = int(kind), low, high, bool(nonnegative), _CURRENT_RULES
@@ -107,14 +107,17 @@ def _sharding(self: sharding.Shaped, dim: int, *options: float) -> sharding.Ways
 
 
 make_quick(WINDOW_STATES)
-register_opaque(
-    WINDOW_STATES.default,
-    _fake,
-    _vmap,
-    Opaque(
-        refusal="fit_windows runs a search that has no form in torch's own operators or in ONNX. "
-        "Keep the program in torch.export's format, or call fit_windows outside the part that is "
-        "converted",
+register(
+    Record(
+        fake=_fake,
+        vmap=_vmap,
+        definition=Declined(
+            "fit_windows runs a search that has no form in torch's own operators or in ONNX. Keep "
+            "the program in torch.export's format, or call fit_windows outside the part that is "
+            "converted"
+        ),
         sharding=_sharding,
+        fusion=Declined("it has no definition"),
     ),
+    WINDOW_STATES.default,
 )

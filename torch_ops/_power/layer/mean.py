@@ -9,9 +9,9 @@ from torch.utils.checkpoint import checkpoint
 
 from ..._compat import is_exporting, is_inside_func_transform, is_jit_tracing
 from ..._registry.checks import compute_dtype
-from ..._registry.layout import has_strides
-from ..._registry.numbers import as_parameter
-from ..._registry.records import beside
+from ..._registry.layout import has_strides, widest_float
+from ..._registry.numbers import Real, as_parameter
+from ..._registry.records import moved_to
 from .bijections import unless_missing
 from .curve import with_its_tails
 from .operator import forward, inverse
@@ -81,12 +81,12 @@ def _sums_without_saving(state: State, *tensors: Tensor) -> tuple[Tensor, Tensor
     return _sums(*arguments)
 
 
-def mean_of_inverse(state: State, loc: Tensor, scale: Tensor | float) -> Tensor:
+def mean_of_inverse(state: State, loc: Tensor, scale: Tensor | Real) -> Tensor:
     """The mean of `inverse(state, loc + scale * z)` for a standard normal z."""
     dtype = (loc * scale).dtype if isinstance(scale, Tensor) else loc.dtype
     dtype = compute_dtype(dtype if dtype.is_floating_point else state.offset.dtype)
-    wide = torch.float32 if loc.is_mps else torch.float64
-    std = beside(loc, as_parameter(scale).to(wide))
+    wide = torch.promote_types(dtype, widest_float(loc.device))
+    std = moved_to(loc, as_parameter(scale).to(wide))
     loc, std, _ = torch.broadcast_tensors(loc.to(wide), std, state.offset)
     missing = loc.isnan() | std.isnan()
     loc, std = loc.masked_fill(missing, 0), std.masked_fill(missing, 0)

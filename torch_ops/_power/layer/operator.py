@@ -101,9 +101,9 @@ def _fake(*arguments: Any) -> Tensor:
         checks.check_broadcasts_to_self("_fitted_curve", name, tensor, call.input)
         if name != "lambda1" and tensor.dtype in checks.SHORT:
             raise RuntimeError(
-                f"_fitted_curve: the buffer {name} is {tensor.dtype}, which cannot describe raw data. "
-                "Exempt the layer from the tool that cast its buffers, and fit or load it again; "
-                "layer.to(dtype) sets the output's dtype safely"
+                f"_fitted_curve: the buffer {name} is {tensor.dtype}, which cannot describe raw "
+                "data. Exempt the layer from the tool that cast its buffers, and fit or load it "
+                "again; layer.to(dtype) sets the output's dtype safely"
             )
         state_shape = checks.broadcast("_fitted_curve", "state", state_shape, "state", tensor.shape)
     if not call.state.offset.is_floating_point():

@@ -6,6 +6,7 @@ from torch.distributions import Transform
 
 from ..._compat import add_container
 from ..._registry import symbolic
+from ..._registry.numbers import Real
 from . import operator
 from .mean import mean_of_inverse
 from .state import ENTRIES, Kind, State, Tails
@@ -88,7 +89,7 @@ class Scaler(State):
         """
         return operator.inverse(self, y)
 
-    def inverse_mean(self, loc: Tensor, scale: Tensor | float) -> Tensor:
+    def inverse_mean(self, loc: Tensor, scale: Tensor | Real) -> Tensor:
         """The mean in raw units of a normal prediction. `inverse(loc)` is only its median.
 
         Args:

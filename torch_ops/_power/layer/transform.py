@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.distributions import constraints
 
 from ..._registry.checks import compute_dtype
+from ..._registry.layout import widest_float
 from . import operator
 from .bijections import Increasing, equal, unless_missing
 from .state import State
@@ -51,8 +52,7 @@ class StateTransform(Increasing):
     def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
         state, x = self._prepare(x)
         # A float16 slope would underflow, and float32 would round a large integer.
-        widest = torch.float32 if x.is_mps else torch.float64
-        dtype = compute_dtype(x.dtype) if x.is_floating_point() else widest
+        dtype = compute_dtype(x.dtype) if x.is_floating_point() else widest_float(x.device)
         log = operator.slope(state, x.to(dtype)).masked_fill(x.isnan(), 1).log()
         return unless_missing(log, x.isnan()).to(x.dtype if x.is_floating_point() else y.dtype)
 

@@ -10,7 +10,6 @@ import numpy.typing as npt
 import torch
 from torch import Tensor
 
-from ..._registry.checks import brief
 from ..data import Data, Source
 from ..data.frames import frame_columns, is_frame
 from ..layer.state import Kind
@@ -78,7 +77,7 @@ class LambdaProfile:
         """
         points = torch.atleast_1d(_as_float64(lambdas))
         if points.ndim != 1 or not points.isfinite().all():
-            raise ValueError(f"lambdas must be finite and 1-D, got shape {brief(points.shape)}")
+            raise ValueError(f"lambdas must be finite and 1-D, got shape {list(points.shape)}")
         likelihoods = likelihoods_of(self._summary["columns"])
         table = [[each.log_likelihood(k) for k in points.tolist()] for each in likelihoods]
         return _as_float64(table).T.contiguous()
@@ -220,7 +219,7 @@ def _shifts(lambda2: Tensor | npt.ArrayLike | None, features: int) -> list[float
     if shifts.numel() not in (1, features) or not shifts.isfinite().all():
         raise ValueError(
             f"lambda2 must be finite, with one value or one for each of {features} features; "
-            f"got shape {brief(shifts.shape)}"
+            f"got shape {list(shifts.shape)}"
         )
     return shifts.flatten().expand(features).tolist()
 
