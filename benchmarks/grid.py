@@ -21,7 +21,7 @@ DTYPES = [torch.float32, torch.bfloat16, torch.float64]
 
 
 class Calls(NamedTuple):
-    """Our call and torch's, each with its arguments. The floating tensors may be given gradients."""
+    """Our call and torch's, each with its arguments."""
 
     ours: partial[Tensor]
     plain: partial[Tensor]

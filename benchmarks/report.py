@@ -19,7 +19,8 @@ HEADLINES = {
     "YeoJohnson [4096, 256]": "YeoJohnson layer",
     "YeoJohnson with backward": "YeoJohnson layer with backward",
     "lerp [4096, 256]": "lerp",
-    "select random mask": "select, a mask for each element",
+    "select random mask": "select, a random mask",
+    "select padding mask": "select, a padding mask",
     "select row mask": "select, a mask for each row",
     "broadcast_to [13] to [65536, 13]": "broadcast_to",
 }

@@ -11,7 +11,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import FLOAT_DTYPES, check_array, check_is_fitted, validate_data
 
 from ._legacy.states import migrated_arrays
-from ._power.data import Source, labels_of, table_to_tensor
+from ._power.data import Source, has_moved, labels_of, table_to_tensor
 from ._power.fit.driver import fit, refuse_out_of_range
 from ._power.fit.request import Bounds, Limit, Request, Results
 from ._power.fit.table import Table
@@ -214,9 +214,8 @@ class PowerTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  
 
     def _check_labels(self, X: ArrayLike) -> None:
         """Refuse a moved column. scikit-learn notices only in `transform`, and only strings."""
-        labels, fitted = labels_of(X) or [], self._labels or []
-        changed = {label for label, own in zip(labels, fitted, strict=False) if label != own}
-        if changed.intersection(fitted):
+        labels, fitted = labels_of(X), self._labels
+        if has_moved(labels, fitted):
             raise ValueError(
                 f"X has the columns {labels!r:.200}, but the fit had {fitted!r:.200}; pass "
                 "those in that order, or pass X.to_numpy()"

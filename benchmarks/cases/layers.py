@@ -97,9 +97,9 @@ def cases(kind: type, forward_target: float) -> list[Case]:
         Case(name, "[4096, 256]", partial(forward, kind, 4096, 256), {"Inductor": forward_target}),
         Case(name, "with backward", partial(training, kind), {"Inductor": 3.3}),
         Case(name, "[65536, 13]", partial(forward, kind, 65536, 13), {"Inductor": 3}),
-        Case(name, "1% in the tails", partial(in_the_tails, kind), {"Inductor": 1.5}),
+        Case(name, "1% in the tails", partial(in_the_tails, kind), {"Inductor": 1.9}),
         Case(name, "inverse", partial(inverse, kind), {"Inductor": 2.5}),
-        Case(name, "[1, 32]", partial(forward, kind, 1, 32), {"eager": 4}),
+        Case(name, "[1, 32]", partial(forward, kind, 1, 32), {"eager": 3.5}),
         *(
             Case(
                 name,

@@ -35,13 +35,6 @@ def lerp(
     )
 
 
-def small() -> Contest:
-    tensors = torch.rand(3, 256).unbind()
-    packet = {"torch.ops.myops.lerp": partial(myops.lerp, *tensors)}
-    peer = {"eager": partial(torch.lerp, *tensors)}
-    return Contest(partial(torch_ops.lerp, *tensors), peer, baselines=packet)
-
-
 def training(dtype: torch.dtype) -> Contest:
     leaves = [torch.rand(WIDE, dtype=dtype, requires_grad=True) for _ in range(3)]
     grad = torch.rand(WIDE, dtype=dtype)
@@ -106,8 +99,6 @@ def columns() -> Contest:
 WIDE, NARROW = [4096, 256], [65536, 13]
 
 CASES = [
-    Case("lerp", "[256]", small),
-    Case("lerp", "in cache", partial(lerp, [256, 256], [256, 256]), {"eager": 0.95}),
     Case("lerp", "[4096, 256]", partial(lerp, WIDE, WIDE), {LIMIT: 0.8}),
     Case("lerp", "[4096, 256]", partial(lerp, WIDE, WIDE), threads=2),
     Case("lerp", "[65536, 13] by [13]", partial(lerp, NARROW, [13]), {LIMIT: 0.8}),

@@ -6,6 +6,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
+import torch_ops
 from torch_ops import box_cox, broadcast_to, lerp, select
 
 from .. import peers
@@ -35,6 +36,30 @@ def chain(rows: int, mask: str) -> Contest:
     tensors = torch.rand(a.shape if mask == "stored" else [rows]) < 0.5, a, b, torch.rand(256)
     others = peers.in_torch(builtin, *tensors)
     return Contest(partial(peers.compiled(ours), *tensors), others, copy_limit(a, b, a))
+
+
+# Each is written against a module with `lerp` and `where`, which is torch or torch_ops.
+LERPS: dict[str, Callable[..., Tensor]] = {
+    "alone": lambda ops, a, b, w, mask: ops.lerp(a, b, w),
+    "as a gate": lambda ops, a, b, w, mask: ops.lerp(a, b.tanh(), w.sigmoid()),
+    "by column": lambda ops, a, b, w, mask: ops.lerp(a * 2, b, w[0]).relu(),
+    "before a row mask": lambda ops, a, b, w, mask: ops.where(mask, ops.lerp(a, b, 0.1), b),
+}
+
+
+def lerp_among_others(function: Callable[..., Tensor]) -> Contest:
+    tensors = *torch.randn(2, 4096, 256), torch.rand(4096, 256), torch.rand(4096, 1) < 0.5
+    ours, builtin = (peers.compiled(partial(function, ops)) for ops in (torch_ops, torch))
+    return Contest(partial(ours, *tensors), {"Inductor": partial(builtin, *tensors)})
+
+
+def box_cox_in_a_chain() -> Contest:
+    def chain(transform: Callable[..., Tensor], x: Tensor, k: Tensor, shift: Tensor) -> Tensor:
+        return ((transform(x * 2, k, shift) - shift) * k).relu()
+
+    tensors = arguments(4096, 256)
+    ours, plain = (peers.compiled(partial(chain, f)) for f in (box_cox, partial(formula, torch)))
+    return Contest(partial(ours, *tensors), {"Inductor": partial(plain, *tensors)}, tolerance=1e-3)
 
 
 def training_step() -> Contest:
@@ -67,5 +92,10 @@ CASES = [
     Case("compiled", "chain, stored mask", partial(chain, 4096, "stored"), {"Inductor": 3}),
     Case("compiled", "chain, row mask", partial(chain, 4096, "row"), {"Inductor": 0.95}),
     Case("compiled", "chain, computed mask", partial(chain, 4096, "computed"), {"Inductor": 0.95}),
+    *(
+        Case("compiled", f"lerp {name}", partial(lerp_among_others, function), {"Inductor": 0.97})
+        for name, function in LERPS.items()
+    ),
+    Case("compiled", "box_cox in a chain", box_cox_in_a_chain, {"Inductor": 1.1}),
     Case("compiled", "training step", training_step),
 ]

@@ -67,13 +67,14 @@ def data() -> Tensor:
 
 # Each call's arguments, the same in plain torch, and the least speed-up.
 BESIDE_TORCH = {
-    "lerp(a, b, 0.3)": (lambda: (data(), data(), 0.3), torch.lerp, 0.6),
-    "select(mask, a, 0.0)": (lambda: (data() > 0.6, data(), 0.0), torch.where, 0.8),
-    "box_cox(a, 0.5)": (lambda: (data(), 0.5), lambda a, k: torch.expm1(k * a.log()) / k, 1.5),
+    "lerp(a, b, 0.3)": (lambda: (data(), data(), 0.3), torch.lerp, 1.1),
+    "lerp(a, b, w)": (lambda: (data(), data(), data()), torch.lerp, 0.95),
+    "select(mask, a, 0.0)": (lambda: (data() > 0.6, data(), 0.0), torch.where, 1.15),
+    "box_cox(a, 0.5)": (lambda: (data(), 0.5), lambda a, k: torch.expm1(k * a.log()) / k, 3.5),
     "broadcast_to(a, [4, 256])": (
         lambda: (data(), [4, 256]),
         lambda a, shape: a.expand(shape).clone(),
-        0.75,
+        1.1,
     ),
     "broadcast_args([4, 1], [5])": (lambda: ([4, 1], [5]), torch.broadcast_shapes, 2),
 }

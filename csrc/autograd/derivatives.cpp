@@ -4,6 +4,7 @@
 #include "derivatives.h"
 
 #include <ATen/ops/real.h>
+#include <torch/csrc/autograd/VariableTypeUtils.h>
 #include <torch/csrc/autograd/functions/utils.h>
 #include <torch/csrc/dynamo/compiled_autograd.h>
 
@@ -236,6 +237,16 @@ torch::CppFunction differentiable(Derivatives derivatives) {
   return torch::dispatch(c10::DispatchKey::Autograd,
                          torch::CppFunction::makeFromBoxedFunctor(
                              std::make_unique<Differentiable>(std::move(derivatives))));
+}
+
+void record_update(const Derivatives& derivatives, const Arguments& arguments,
+                   c10::function_ref<void()> update) {
+  using namespace derivatives_file;
+  const at::Tensor& self = arguments[0].toTensor();
+  ag::check_inplace(self, /*requires_grad=*/true);
+  const auto node = compat::make_node<Backward>(derivatives, arguments);
+  update();
+  ag::rebase_history(self, node);
 }
 
 torch::CppFunction bumps_version() {

@@ -47,6 +47,11 @@ struct Derivatives {
 // pass no formulas at all, so every derivative of second or higher order comes from an expansion.
 torch::CppFunction differentiable(Derivatives derivatives = {});
 
+// Runs `update`, which writes to the first argument, and records that for reverse mode. No gradient
+// that is needed may read that argument.
+void record_update(const Derivatives& derivatives, const Arguments& arguments,
+                   c10::function_ref<void()> update);
+
 // Makes the ADInplaceOrView kernel of an operator that writes to its first argument. It raises that
 // tensor's version, by which autograd notices that a saved tensor has been overwritten.
 torch::CppFunction bumps_version();

@@ -18,8 +18,8 @@ Tensor& lerp_inplace_cpu(Tensor& self, const Tensor& end, const W& given) {
   return self;
 }
 
-// The update as lerp followed by copy_. Those two already handle views, both modes of autograd and
-// functionalization, so lerp_ needs no rules of its own for them.
+// The update as lerp followed by copy_. Those two already handle forward mode, a weight's gradient
+// and functionalization, so lerp_ needs no rules of its own for them.
 template <class W>
 Tensor& lerp_then_copy(Tensor& self, const Tensor& end, const W& given) {
   const Weight weight(given);
@@ -33,14 +33,23 @@ template <class W>
 Tensor& lerp_inplace_autograd(c10::DispatchKeySet keys, Tensor& self, const Tensor& end,
                               const W& given) {
   const Weight weight(given);
-  if (needs_derivative(self) || needs_derivative(end) ||
+  const auto has_tangent = [](const Tensor& t) { return t.defined() && t._fw_grad(0).defined(); };
+  if (has_tangent(self) || has_tangent(end) ||
       (weight.tensor() && needs_derivative(*weight.tensor()))) {
     return lerp_then_copy(self, end, given);
   }
-  static const auto op =
-      find_op<decltype(lerp_inplace_cpu<W>)>("lerp_", weight.tensor() ? "" : "Scalar");
-  const at::AutoDispatchBelowAutograd guard;
-  op.redispatch(keys & c10::after_autograd_keyset, self, end, given);
+  const auto update = [&] {
+    static const auto op =
+        find_op<decltype(lerp_inplace_cpu<W>)>("lerp_", weight.tensor() ? "" : "Scalar");
+    const at::AutoDispatchBelowAutograd guard;
+    op.redispatch(keys & c10::after_autograd_keyset, self, end, given);
+  };
+  if (needs_derivative(self) || needs_derivative(end)) {
+    static const Derivatives derivatives = lerp_derivatives();
+    record_update(derivatives, {self, end, given}, update);
+  } else {
+    update();
+  }
   return self;
 }
 

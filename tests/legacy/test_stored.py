@@ -106,6 +106,8 @@ def test_pickled_graphs_and_functions(pickles):
     assert_close(results, pickles["outputs"]["graphs"], rtol=1e-5, atol=1e-5)
     for name, function in pickles["functions"].items():
         assert function is getattr(torch_ops, name)
+    if "packet" in pickles:  # Packets can be pickled since 0.4.0.
+        assert pickles["packet"] is torch.ops.myops.box_cox
 
 
 def test_an_exported_forecaster(folder, pickles):

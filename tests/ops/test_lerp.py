@@ -193,3 +193,20 @@ def test_operands_beyond_the_cache(shape):
     for weight_shape in (shape, shape[1:], (shape[0], 1)):
         weight = torch.randint(9, weight_shape) / 8
         assert_equal(lerp(a, b, weight), a + weight * (b - a))
+
+
+@pytest.mark.parametrize("weight", [0.3, torch.tensor([0.1, 0.9])], ids=["number", "tensor"])
+@pytest.mark.parametrize("view", [lambda t: t, lambda t: t[1:], lambda t: t.flip(0)[::2]])
+@pytest.mark.parametrize("followed", [(True, True), (True, False), (False, True)])
+def test_the_gradients_of_an_update_are_torchs(weight, view, followed):
+    leaves = [torch.rand(s, requires_grad=f) for s, f in zip([(4, 2), 2], followed, strict=True)]
+    wanted = [leaf for leaf in leaves if leaf.requires_grad]
+
+    def gradients(update):
+        base = leaves[0] * 2
+        target = view(base)
+        update(target, leaves[1], weight)
+        first = torch.autograd.grad(base.sin().sum() + target.prod(), wanted, create_graph=True)
+        return first, torch.autograd.grad(sum(g.square().sum() for g in first), wanted)
+
+    torch.testing.assert_close(gradients(lerp_), gradients(torch.Tensor.lerp_))

@@ -2,8 +2,7 @@
 
 import ctypes
 import math
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import TypeVar
 
 import torch
@@ -106,24 +105,43 @@ def _fake(self: Tensor, end: Tensor, weight: Weight) -> Tensor:
     return empty_result(shape, operands, dtype, device)
 
 
-def _multiply_add(a: Tensor, b: Tensor, c: Tensor) -> Tensor:
-    return a * b + c
-
-
-def definition(
-    self: Tensor, end: Tensor, weight: Weight, fma: Callable[..., Tensor] = _multiply_add
-) -> Tensor:
-    """The formula of csrc/math/lerp.h, which explains it, in torch operations."""
+def _terms(self: Tensor, end: Tensor, weight: Weight) -> tuple[Tensor, Tensor, Tensor]:
+    """The arguments as tensors on one device, in the dtype of the computation."""
     dtype = checks.compute_dtype(result_dtype("lerp", self, end, weight))
     if isinstance(weight, _NUMBERS):
         weight = self.new_full((), weight, dtype=dtype)
     self, end, weight = on_one_device(self.to(dtype), end.to(dtype), weight.to(dtype))
-    span, near_self = end - self, weight.abs() < 0.5
-    step, base = torch.where(near_self, weight, weight - 1), torch.where(near_self, self, end)
-    if dtype.is_complex:
+    return self, end, weight
+
+
+def _from_nearer_end(self: Tensor, end: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
+    """The step, and the end from which it is taken."""
+    near_self = weight.abs() < 0.5
+    return torch.where(near_self, weight, weight - 1), torch.where(near_self, self, end)
+
+
+def definition(self: Tensor, end: Tensor, weight: Weight) -> Tensor:
+    """The formula of csrc/math/lerp.h, which explains it, in torch operations."""
+    self, end, weight = _terms(self, end, weight)
+    span, (step, base) = end - self, _from_nearer_end(self, end, weight)
+    if span.is_complex():
         return step * span + base
-    weighted_sum = torch.where(step == 0, base, fma(weight, end, (1 - weight) * self))
-    return torch.where(span.abs() < math.inf, fma(step, span, base), weighted_sum)
+    weighted_sum = torch.where(step == 0, base, weight * end + (1 - weight) * self)
+    return torch.where(span.abs() < math.inf, step * span + base, weighted_sum)
+
+
+def _fused(self: Tensor, end: Tensor, weight: Weight) -> Tensor:
+    """As `definition`, for Inductor, which never differentiates it.
+
+    It rounds as the kernel does, which fuses the multiply and the add on every instruction set but
+    the x86 baseline. It tests the step first, so that a computed weight is not the last to start.
+    """
+    fma = (lambda a, b, c: a * b + c) if cpu_capability() == "DEFAULT" else inductor_fma
+    self, end, weight = _terms(self, end, weight)
+    span, (step, base) = end - self, _from_nearer_end(self, end, weight)
+    weighted_sum = fma(weight, end, (1 - weight) * self)
+    moved = torch.where(span.abs() < math.inf, fma(step, span, base), weighted_sum)
+    return torch.where(step == 0, base, moved)
 
 
 def in_few_launches(self: Tensor, end: Tensor, weight: Weight) -> Tensor:
@@ -134,12 +152,15 @@ def in_few_launches(self: Tensor, end: Tensor, weight: Weight) -> Tensor:
     if dtype == torch.float32:
         weight = ctypes.c_float(weight).value  # It may round to 0, 1 or infinity.
     self, end = on_one_device(self.to(dtype), end.to(dtype))
-    # torch.lerp will not do, since on MPS it steps from `self` for every weight. Both ends take the
-    # same operations, because the lazy device's cache confuses graphs that differ only in wiring.
-    near, far, step = (self, end, weight) if abs(weight) < 0.5 else (end, self, 1 - weight)
-    weighted_sum = near if step == 0 else torch.add(near * (1 - step), far, alpha=step)
-    span = far - near
-    return torch.where(span.abs() < math.inf, near.add(span, alpha=step), weighted_sum)
+    # torch.lerp will not do, since on MPS it steps from `self` for every weight. One end adds and
+    # the other subtracts, because the lazy device confuses graphs that differ only in an operand.
+    gap, weight = self - end, float(weight)  # With self first, the result has the kernel's layout.
+    result = self.sub(gap, alpha=weight) if abs(weight) < 0.5 else end.add(gap, alpha=1 - weight)
+    if weight in (0, 1):
+        weighted_sum = end if weight == 1 else self
+    else:
+        weighted_sum = torch.add(self * (1 - weight), end, alpha=weight)
+    return torch.where(gap.abs() < math.inf, result, weighted_sum)
 
 
 def _kernel_for_number(self: Tensor, end: Tensor, weight: complex) -> Tensor:
@@ -196,16 +217,12 @@ def _gradients(
     )
 
 
-# Compiled code must round as the kernel does, which fuses the multiply and the add on every
-# instruction set but the x86 baseline.
-_fma = _multiply_add if cpu_capability() == "DEFAULT" else inductor_fma
-
 _RECORD = Record(
     fake=_fake,
     vmap=_vmap,
     definition=definition,
     sharding=sharding.elementwise,
-    fusion=Fusion(partial(definition, fma=_fma)),
+    fusion=Fusion(_fused),
 )
 register(_RECORD, _LERP.default)
 register(_RECORD, _LERP.Scalar, kernel=_kernel_for_number)

@@ -28,7 +28,7 @@ def compute_dtype(dtype: torch.dtype) -> torch.dtype:
 def check_tensors(op: str, **arguments: object) -> None:
     """Refuse an array or a list in one line, where torch would print it once for each overload."""
     for name, value in arguments.items():
-        if not hasattr(value, "__torch_function__") and value is not None:
+        if not (isinstance(value, Tensor) or hasattr(value, "__torch_function__") or value is None):
             raise not_a_tensor(op, name, value, "a tensor")
 
 

@@ -467,33 +467,7 @@ class YeoJohnson(PowerLayer):
     It takes values of any sign, as scikit-learn's `PowerTransformer` does by default. Its result
     depends on their unit. Call `fit` once before training; until then the layer is the identity.
 
-    Args:
-        num_features: The size of the input along `dim`.
-        feature_names: The columns to pick from a frame, in this order. By default they come from
-            the frame that `fit` is given, or from the `state_dict` that is loaded.
-        learnable: Whether `lambda1` trains. Give it no weight decay.
-        standardize: Whether the output has mean 0 and standard deviation 1. If not, it is that of
-            `yeo_johnson`.
-        tails: Whether a standardized curve turns logarithmic beyond the fitted data. That keeps the
-            output and the inverse finite and moderate.
-        clip: Whether the tails are flat from the ends of the fitted data. A value beyond those
-            then gives the output of the nearest end, and `inverse` stays between them.
-        nonnegative: Whether `inverse` and `inverse_mean` are cut at 0, for each feature whose
-            fitted data has no negative value.
-        dim: The dimension along which the features lie, in the input and in the data of `fit`.
-        nan: The output for a missing value. By default that stays NaN.
-        device: The device of the state.
-        dtype: The dtype of the state, if it is float32 or float64. A 16-bit dtype, here or in a
-            later cast, applies to the output alone.
-
-    Attributes:
-        lambda1: Each feature's exponent, a parameter of shape `[num_features]`.
-        feature_names: A list of names, or None.
-
-    Raises:
-        ValueError: If `num_features` is not positive, if `feature_names` does not match it, or if
-            `clip` is given without `tails` and `standardize`.
-        TypeError: If `dtype` is not floating.
+    Its arguments, attributes and errors are those of `BoxCox`.
 
     Example:
         >>> import torch, torch_ops

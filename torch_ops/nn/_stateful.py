@@ -12,6 +12,7 @@ from torch import Tensor
 
 from .._legacy.states import names_in
 from .._ops.box_cox import DEFAULT_EPS
+from .._power.data import has_moved
 from .._power.layer.narrowing import offset_rest
 from .._power.layer.scaler import Scaler
 from .._power.layer.state import ENTRIES, STORED, VERSION, Kind
@@ -189,9 +190,7 @@ class StatefulLayer(torch.nn.Module):
         ]
 
     def _check_order(self, names: list[str] | None) -> None:
-        own = self.feature_names or []
-        changed = {new for new, old in zip(names or [], own, strict=False) if new != old}
-        if changed.intersection(own):
+        if has_moved(names, own := self.feature_names):
             raise RuntimeError(
                 f"{self._get_name()}: the state has the features {names!r:.200}, but the layer has "
                 f"{own!r:.200}; build the layer with the state's order, or without feature_names"

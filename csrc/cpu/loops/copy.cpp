@@ -76,7 +76,6 @@ void write_rows(const Plane p) {
     char* target = p.target + row * p.target_pitch;
     auto value = repeated<T, Bytes>(source);
     const auto store = [&](int64_t at) {
-      isa::prefetch_ahead<Bytes>(target + at);
       write(target + at, Source == SourceRow::Dense ? read<decltype(value)>(source + at) : value);
     };
     for (int64_t at = 0; at < last; at += Bytes) {

@@ -25,6 +25,10 @@ class Lanes {
   // Whether the caller passed this operand.
   MYOPS_INLINE bool wants(int operand) const { return arrays_[operand] != nullptr; }
 
+  MYOPS_INLINE S* address(int operand) const {
+    return reinterpret_cast<S*>(arrays_[operand]) + index_;
+  }
+
   MYOPS_INLINE void store(int operand, V value) const {
     value.template store<S>(arrays_[operand], index_);
   }

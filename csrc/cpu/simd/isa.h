@@ -134,6 +134,7 @@ constexpr int kPrefetchDistance = 2048;  // about the bytes that a loop reads du
 
 // Prefetches the Bytes that lie kPrefetchDistance beyond `data`. The processor's own prefetcher
 // stops at each page, and does not run far enough ahead to overlap memory traffic with arithmetic.
+// A loop with little arithmetic is faster without this.
 template <int Bytes>
 MYOPS_INLINE void prefetch_ahead(const void* data) {
 #pragma GCC unroll 16
@@ -188,22 +189,24 @@ MYOPS_INLINE Register<T> lookup(const T (&table)[kTableSize], Index index) {
 #endif
 }
 
-// Whether any lane of a comparison's result is set.
+// Bit k of the result is set if lane k of a comparison's result is.
+template <class M>
+MYOPS_INLINE uint32_t lane_bits(M mask) {
+  constexpr bool kIsWide = sizeof(mask[0]) == 8;
+#if defined(MYOPS_AVX512)
+  return kIsWide ? _mm512_movepi64_mask(__m512i(mask)) : _mm512_movepi32_mask(__m512i(mask));
+#elif defined(MYOPS_AVX2)
+  return kIsWide ? _mm256_movemask_pd(F64(mask)) : _mm256_movemask_ps(F32(mask));
+#elif defined(__SSE2__)
+  return kIsWide ? _mm_movemask_pd(F64(mask)) : _mm_movemask_ps(F32(mask));
+#else
+  return vaddvq_u32(U32(mask) & (kIsWide ? U32{1, 0, 2, 0} : U32{1, 2, 4, 8}));
+#endif
+}
+
 template <class M>
 MYOPS_INLINE bool any(M mask) {
-#if defined(MYOPS_AVX512)
-  if constexpr (sizeof(mask[0]) == 4) {
-    return _mm512_movepi32_mask(__m512i(mask)) != 0;
-  } else {
-    return _mm512_movepi64_mask(__m512i(mask)) != 0;
-  }
-#elif defined(MYOPS_AVX2)
-  return _mm256_movemask_ps(F32(mask)) != 0;
-#elif defined(__SSE2__)
-  return _mm_movemask_ps(F32(mask)) != 0;
-#else
-  return (U64(mask)[0] | U64(mask)[1]) != 0;
-#endif
+  return lane_bits(mask) != 0;
 }
 
 template <class R>

@@ -93,6 +93,7 @@ struct Vec {
   MYOPS_INLINE Vec operator<<(int count) const { return MYOPS_EACH(T, r[i] << count); }
   MYOPS_INLINE Vec operator>>(int count) const { return MYOPS_EACH(T, r[i] >> count); }
 
+  MYOPS_INLINE T& lane(int k) { return reinterpret_cast<T*>(r)[k]; }
   MYOPS_INLINE Bits bits() const { return MYOPS_EACH(Unsigned, r[i]); }
   MYOPS_INLINE static Vec from_bits(Bits a) { return MYOPS_EACH(T, a.r[i]); }
 
@@ -126,6 +127,14 @@ struct Vec {
       mask.r[0] |= mask.r[i];
     }
     return isa::any(mask.r[0]);
+  }
+
+  MYOPS_INLINE friend uint64_t lane_bits(Vec mask) {
+    uint64_t bits = 0;
+    for (int i = 0; i < N; ++i) {
+      bits |= uint64_t(isa::lane_bits(mask.r[i])) << (i * kLanes);
+    }
+    return bits;
   }
 
   // A cheap test of unsigned lanes, which may raise a false alarm. It is true if any lane is above
@@ -170,7 +179,7 @@ struct Vec {
     return load_cached<S>(array, index);
   }
 
-  // The same without the prefetch, for an array that is likely to be in the L1 cache already.
+  // The same without the prefetch, for a short loop body or an array in the L1 cache.
   template <class S = T>
   MYOPS_INLINE static Vec load_cached(const char* array, int64_t index) {
     return MYOPS_EACH(T, load_register<S>(array + (index + i * kLanes) * sizeof(S)));

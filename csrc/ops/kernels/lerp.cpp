@@ -46,8 +46,6 @@ class RealLerp {
     MYOPS_INLINE V load(int64_t) const {
       return value;
     }
-
-    MYOPS_INLINE void prefetch(int64_t) const {}
   };
 
   struct ManyWeights {
@@ -56,10 +54,6 @@ class RealLerp {
     template <class V>
     MYOPS_INLINE V load(int64_t index) const {
       return V::template load_cached<Weight>(array, index);
-    }
-
-    MYOPS_INLINE void prefetch(int64_t index) const {
-      isa::prefetch_ahead<2 * kLanes * sizeof(Weight)>(array + index * sizeof(Weight));
     }
   };
 
@@ -96,10 +90,7 @@ class RealLerp {
     auto tail = lerp_at<1>(row, last, weights);
     int64_t index = 0;
     for (; index + kLanes < last; index += 2 * kLanes) {
-      isa::prefetch_ahead<2 * kLanes * sizeof(Self)>(row[kSelf] + index * sizeof(Self));
-      isa::prefetch_ahead<2 * kLanes * sizeof(End)>(row[kEnd] + index * sizeof(End));
-      weights.prefetch(index);
-      lerp_at<2>(row, index, weights).template store<Self>(row[kOut], index);
+      lerp_at<2>(row, index, weights).template store_cached<Self>(row[kOut], index);
     }
     if (index < last) {
       lerp_at<1>(row, index, weights).template store_cached<Self>(row[kOut], index);

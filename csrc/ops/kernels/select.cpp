@@ -3,7 +3,6 @@
 
 #include "cpu/loops/blocks.h"
 #include "cpu/loops/copy.h"
-#include "cpu/simd/isa.h"
 
 namespace myops {
 namespace {
@@ -20,15 +19,10 @@ void blend(const Pointers& arrays, int64_t count) {
   const auto* __restrict x = reinterpret_cast<const Word*>(arrays[kX]);
   const auto* __restrict y = reinterpret_cast<const Word*>(arrays[kY]);
   auto* __restrict out = reinterpret_cast<Word*>(arrays[kOut]);
-  for (int64_t first = 0; first < count; first += kMaxGroup) {
-    for (const Word* array : {x, y, static_cast<const Word*>(out)}) {
-      isa::prefetch_ahead<kMaxGroup * Words * sizeof(Word)>(array + first * Words);
-    }
-    for (int64_t i = first; i < first + kMaxGroup; ++i) {
-      const Word mask = int8_t(-(condition[i] != 0));
-      for (int64_t k = i * Words; k < (i + 1) * Words; ++k) {
-        out[k] = (x[k] & mask) | (y[k] & ~mask);
-      }
+  for (int64_t i = 0; i < count; ++i) {
+    const Word mask = int8_t(-(condition[i] != 0));
+    for (int64_t k = i * Words; k < (i + 1) * Words; ++k) {
+      out[k] = (x[k] & mask) | (y[k] & ~mask);
     }
   }
 }
@@ -56,8 +50,6 @@ void copy_rows(const Loop& loop) {
   for_each_row<kOperands>(loop, [=, &loop](const Row<kOperands>& row) {
     const int chosen = *row[kCondition] ? kX : kY;
     if (is_dense) {
-      isa::prefetch_ahead<1>(row[chosen]);
-      isa::prefetch_ahead<1>(row[kOut]);
       std::memcpy(row[kOut], row[chosen], row_bytes);
     } else {
       const auto view = [&](int k) { return View{row[k], loop.operands[k].strides}; };
@@ -68,7 +60,7 @@ void copy_rows(const Loop& loop) {
 
 template <class Word, int Words = 1>
 void blend_blocks(const Loop& loop) {
-  for_each_block(loop, {ScalarType::Bool}, kMaxGroup, blend<Word, Words>);
+  for_each_block(loop, {ScalarType::Bool}, /*group=*/1, blend<Word, Words>);
 }
 
 }  // namespace

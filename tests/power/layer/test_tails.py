@@ -233,3 +233,15 @@ def test_a_batch_of_lambdas_on_many_threads(kind):
         return torch.func.functional_call(layer, {"lambda1": lambda1}, x)
 
     assert_same_bits(torch.vmap(output)(lambdas), torch.stack([output(k) for k in lambdas]))
+
+
+@pytest.mark.parametrize("share", [0.002, 0.02, 0.1, 0.5])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+@pytest.mark.parametrize(("shape", "dim"), [((301, 67), -1), ((9, 5, 431), 1), ((20001, 1), -1)])
+def test_an_output_in_a_tail_does_not_depend_on_how_many_there_are(kind, share, dtype, shape, dim):
+    inside = torch.randn(shape).exp()
+    layer = kind(shape[dim], dim=dim, nan=0).fit(inside)
+    inside = inside.masked_fill(torch.rand(shape) < 0.05, torch.nan).to(dtype)
+    outside, is_outside = (torch.randn(shape) * 1e6).to(dtype), torch.rand(shape) < share
+    expected = torch.where(is_outside, layer(outside), layer(inside))
+    assert torch.equal(layer(torch.where(is_outside, outside, inside)), expected)

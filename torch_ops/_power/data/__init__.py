@@ -4,8 +4,17 @@
 """
 
 from .chunk import Chunk
-from .frames import has_names, labels_of
+from .frames import has_moved, has_names, labels_of
 from .items import Key
 from .source import Data, Source, table_to_tensor
 
-__all__ = ["Chunk", "Data", "Key", "Source", "has_names", "labels_of", "table_to_tensor"]
+__all__ = [
+    "Chunk",
+    "Data",
+    "Key",
+    "Source",
+    "has_moved",
+    "has_names",
+    "labels_of",
+    "table_to_tensor",
+]

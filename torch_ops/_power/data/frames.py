@@ -63,6 +63,12 @@ def has_names(data: Native) -> bool:
     return labels_of(data) is not None
 
 
+def has_moved(labels: Sequence[str] | None, fitted: Sequence[str] | None) -> bool:
+    """Whether some label of the fitted columns now stands at another position."""
+    changed = {new for new, old in zip(labels or [], fitted or [], strict=False) if new != old}
+    return not changed.isdisjoint(fitted or [])
+
+
 def frame_columns(data: Native) -> list[Native]:
     """Each column as a series of Narwhals. A series is one column."""
     frame = as_frame(data)

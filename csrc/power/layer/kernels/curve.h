@@ -56,6 +56,7 @@ class LayerCurve {
 
   MYOPS_INLINE explicit LayerCurve(Table table) : table_(table) {}
 
+  MYOPS_INLINE Table table() const { return table_; }
   MYOPS_INLINE V offset() const { return table_[row::kOffset]; }
 
   // The first half of the exact formula.
@@ -82,11 +83,26 @@ class LayerCurve {
   // The first half of the quick formula.
   MYOPS_INLINE QuickLog<V> quick_log(V d) const { return QuickLog<V>::of(quick_base(d)); }
 
-  MYOPS_INLINE V output(V d, QuickLog<V> log) const {
-    if (any(is_unusual(d))) [[unlikely]] {
-      return LayerCurve(*this).unusual_output(d);
+  // The output in the lanes that are not unusual.
+  MYOPS_INLINE V quick_middle(V d, QuickLog<V> log) const {
+    Mask far = is_far(d);
+    V power_less_1 = QuickPower<V>(point(far, 0), log).power.minus(1);
+    return fma(piece(far, row::piece::kGainOverPower), power_less_1,
+               piece(far, row::piece::kLevel));
+  }
+
+  // Whether d is in a tail, or outside the range of the quick formula. A NaN is neither.
+  MYOPS_INLINE Mask is_unusual(V d) const {
+    return (d < table_[row::kQuickLow]) | (d > table_[row::kQuickHigh]);
+  }
+
+  // The output in every lane, unusual or not.
+  [[gnu::noinline]] V unusual_output(V d) const {
+    V inside = between_knots(d), y = quick_middle(inside, quick_log(inside));
+    if (Mask needs_exact = is_unusual(inside); any(needs_exact)) {
+      y = where(needs_exact, exact_middle(inside, exact_log(inside)), y);
     }
-    return quick_middle(d, log);
+    return with_tails(d, y);
   }
 
   MYOPS_INLINE Slopes<V> slopes(V d, QuickLog<V> log) const {
@@ -154,11 +170,6 @@ class LayerCurve {
     return (d < below(row::tail::kKnot)) | (d > above(row::tail::kKnot));
   }
 
-  // Whether d is in a tail, or outside the range of the quick formula. A NaN is neither.
-  MYOPS_INLINE Mask is_unusual(V d) const {
-    return (d < table_[row::kQuickLow]) | (d > table_[row::kQuickHigh]);
-  }
-
   MYOPS_INLINE Mask is_far(V d) const {
     return kHasTwoPieces ? (d + offset()) * far_side() > 0 : Mask(0);
   }
@@ -188,14 +199,7 @@ class LayerCurve {
     return {t, fma(input_of_piece(d), slope, shift - t)};
   }
 
-  // These four evaluate the middle. The quick formula holds only where that does not saturate.
-  MYOPS_INLINE V quick_middle(V d, QuickLog<V> log) const {
-    Mask far = is_far(d);
-    V power_less_1 = QuickPower<V>(point(far, 0), log).power.minus(1);
-    return fma(piece(far, row::piece::kGainOverPower), power_less_1,
-               piece(far, row::piece::kLevel));
-  }
-
+  // The quick formula holds only where the middle does not saturate.
   MYOPS_INLINE Slopes<V> quick_middle_slopes(V d, QuickLog<V> log) const {
     Mask far = is_far(d);
     QuickPower<V> quick(point(far, 0), log);
@@ -234,15 +238,6 @@ class LayerCurve {
       result = where(far, result + of_constants, result);
     }
     return result * table_[row::kDamping];
-  }
-
-  // These two serve a vector in which some lane is unusual.
-  [[gnu::noinline]] V unusual_output(V d) const {
-    V inside = between_knots(d), y = quick_middle(inside, quick_log(inside));
-    if (Mask needs_exact = is_unusual(inside); any(needs_exact)) {
-      y = where(needs_exact, exact_middle(inside, exact_log(inside)), y);
-    }
-    return with_tails(d, y);
   }
 
   [[gnu::noinline]] Slopes<V> unusual_slopes(V d) const {
