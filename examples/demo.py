@@ -2,7 +2,7 @@
 
 import copy
 import timeit
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import torch
@@ -11,6 +11,7 @@ from torch import Tensor, nn
 import torch_ops
 
 ops = torch.ops.myops
+Function = Callable[..., Tensor]
 
 ROWS = 32768  # enough that the fixed cost of a compiled call does not hide the kernels
 
@@ -35,12 +36,12 @@ def plain_model(x: Tensor, lambda1: Tensor, prior: Tensor, present: Tensor) -> T
     return torch.where(present[:, None], torch.lerp(plain_box_cox(x, lambda1), priors, 0.1), priors)
 
 
-def gradient_by_lambda(function: Callable[..., Tensor], x: Tensor, lambda1: Tensor) -> Tensor:
+def gradient_by_lambda(function: Function, x: Tensor, lambda1: Tensor) -> Tensor:
     leaves = x.detach().requires_grad_(), lambda1.detach().requires_grad_()
     return torch.autograd.grad(function(*leaves), leaves, grad_outputs=x)[1]
 
 
-def milliseconds(calls: list[Callable[[], object]], number: int = 1) -> list[float]:
+def milliseconds(calls: Sequence[Callable[[], object]], number: int = 1) -> list[float]:
     """Each call's best time, since in a virtual machine some runs wait for the host's memory."""
     rounds = [[timeit.timeit(call, number=number) / number for call in calls] for _ in range(11)]
     return [1e3 * min(times) for times in zip(*rounds, strict=True)]
@@ -50,7 +51,7 @@ def compare_with_plain_torch() -> None:
     x, lambda1 = torch.randn(ROWS, 256).exp(), torch.tensor([0, 1e-6, -0.5, 0.3]).repeat(64)
     extras = torch.tensor([0.5]), torch.rand(ROWS) < 0.9
     off_zero = lambda1.double().where(lambda1 != 0, 1e-8)  # at 0 the formula has no gradient
-    cases = {
+    cases: dict[str, tuple[Function, Function, Function]] = {
         "box_cox": (box_cox, plain_box_cox, lambda f, *data: f(*data)),
         "with backward": (box_cox, plain_box_cox, gradient_by_lambda),
         "the README's model": (model, plain_model, lambda f, *data: f(*data, *extras)),

@@ -15,31 +15,29 @@ from torch import nn
 from torch_ops.nn import YeoJohnson
 
 
-def new_model(feature_names: list[str]) -> nn.Sequential:
-    """The layer picks its columns by name, and turns a missing value into the mean."""
-    layer = YeoJohnson(len(feature_names), feature_names=feature_names, nan=0)
-    return nn.Sequential(layer, nn.Linear(len(feature_names), 1), nn.Flatten(0))
+FEATURES = 30
+
+
+def new_model(layer: YeoJohnson) -> nn.Sequential:
+    return nn.Sequential(layer, nn.Linear(FEATURES, 1), nn.Flatten(0))
 
 
 def train(table: pd.DataFrame, checkpoint: Path) -> None:
-    feature_names = [name for name in table.columns if name != "target"]
     labels = torch.tensor(table["target"].to_numpy(), dtype=torch.float32)
-    model = new_model(feature_names)
-    model[0].fit(table)
+    # The layer keeps the names of its columns, and turns a missing value into the mean.
+    model = new_model(YeoJohnson(FEATURES, nan=0).fit(table.drop(columns="target")))
 
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
     for _ in range(300):
         optimizer.zero_grad()
         nn.functional.binary_cross_entropy_with_logits(model(table), labels).backward()
         optimizer.step()
-    # A state_dict holds tensors alone, so the names are saved beside it.
-    torch.save({"feature_names": feature_names, "state": model.state_dict()}, checkpoint)
+    torch.save(model.state_dict(), checkpoint)
 
 
 def load(checkpoint: Path) -> nn.Sequential:
-    saved = torch.load(checkpoint)
-    model = new_model(saved["feature_names"])
-    model.load_state_dict(saved["state"])
+    model = new_model(YeoJohnson(FEATURES, nan=0))
+    model.load_state_dict(torch.load(checkpoint))  # This brings the names too.
     return model.eval().requires_grad_(False)
 
 
@@ -56,6 +54,4 @@ if __name__ == "__main__":
 
     # A request may hold its fields in any order, and others besides.
     request = {"patient": "A-17", **unseen.iloc[0].sort_index()}
-    print(
-        f"probability of benign for one row: {served(pd.DataFrame([request])).sigmoid().item():.3f}"
-    )
+    print(f"probability of benign for one row: {served(request).sigmoid().item():.3f}")

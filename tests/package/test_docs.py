@@ -8,7 +8,7 @@ import torch
 from helpers import EXIT_OF_A_RANK, LOOPBACK, ROOT, run, run_python
 from specs import PUBLIC_OVERLOADS
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def code_blocks(page):

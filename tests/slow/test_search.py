@@ -1,4 +1,4 @@
-"""The search for lambda on 100,000 random columns. tests/fit/test_search.py is the quick part."""
+"""The search for lambda on 100,000 random columns. tests/power/fit has the quick part."""
 
 import pytest
 from searches import worst_error
