@@ -14,7 +14,6 @@ from torch import nn
 
 from torch_ops.nn import YeoJohnson
 
-
 FEATURES = 30
 
 

@@ -7,10 +7,9 @@
 #include <ATen/ops/where.h>
 #include <ATen/ops/zeros_like.h>
 
-#include <cfloat>
-
 #include "ops/support/common.h"
 #include "power/fit/knots.h"
+#include "power/fit/limits.h"
 
 namespace myops {
 namespace released_file {
@@ -40,7 +39,7 @@ Tensor upgraded_state(const Tensor& stored, int64_t kind) {
   const Tensor result = at::detail::empty_cpu({kEntryCount, given.size(1)}, at::kDouble);
   const auto source = given.accessor<const double, 2>();
   auto target = result.accessor<double, 2>();
-  const double greatest = stored.scalar_type() == at::kDouble ? DBL_MAX : FLT_MAX;
+  const double greatest = fit::precision_for(stored.scalar_type() == at::kDouble).greatest;
   for (int64_t feature = 0; feature < given.size(1); ++feature) {
     std::array<double, kEntryCount> entries = {};
     for (int i = 0; i < kAnchor; ++i) {

@@ -60,6 +60,25 @@ def test_a_list_update_keeps_its_order_with_later_writes():
     assert_close((torch.compile(step, fullgraph=True)(*tensors), tensors), (step(*copies), copies))
 
 
+@pytest.mark.parametrize("is_input", [False, True])
+def test_a_later_read_does_not_overtake_a_list_update(is_input):
+    def step(p, r):
+        end, target = (r + r.T).sigmoid(), p if is_input else p + p.T
+        torch_ops.foreach_lerp_([target], [end], 0.5)
+        ops.lerp_(end[:-1], target[:-1], 0.25)
+        return end, target.T[1:] * 2
+
+    tensors = [torch.randn(68, 68) for _ in range(2)]
+    copies = [tensor.clone() for tensor in tensors]
+    assert_close((torch.compile(step, fullgraph=True)(*tensors), tensors), (step(*copies), copies))
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("seed", [141, 229, 301])
+def test_a_generated_program_that_once_failed(seed):
+    assert_compiles_to_the_same(seed, "inductor")
+
+
 def test_a_list_update_of_inputs_stays_one_call_in_place():
     def step(averages, values):
         torch_ops.foreach_lerp_(averages, values, 0.25)

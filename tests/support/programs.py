@@ -9,12 +9,14 @@ import re
 from dataclasses import dataclass
 from types import SimpleNamespace
 
+import pytest
 import torch
 from torch.testing import assert_close
 
 import torch_ops
 
 # a and b require grad, p, q and r may be updated, h is a bfloat16 average, and c never changes.
+IS_OVERWRITTEN = "modified by an inplace operation"
 ARGUMENTS = "a, b, c, p, q, r, h, mask, u, v, n, step"
 NUMBERS = [(0.5, 0.25, 1), (0.25, 0.625, 2), (0.7, 1.0, 3), (0.1, 0.0, 2)]
 VIEWS = ["{}", "{}", "{}", "{}.T", "{}.view(-1).view_as(c)"]
@@ -174,7 +176,9 @@ class Program:
         expected = self.outcomes(names)
         tolerance = 1e-3 if self.dtype == torch.float32 else 1e-6
         try:
-            results = self.outcomes(names, backend)
+            # Torch's cache would serve another program's graph, whose inputs overlap differently.
+            with torch.compiler.config.patch(cache_key_tag=self.source):
+                results = self.outcomes(names, backend)
             assert_close(results, expected, rtol=tolerance, atol=tolerance)
         except Exception as error:
             return f"{type(error).__name__}: {error}"
@@ -191,7 +195,7 @@ def new_program(seed):
             program.outcomes(OUR_NAMES)
         except RuntimeError as error:
             # Eager mode itself refuses a program that overwrites what its backward needs.
-            if "modified by an inplace operation" not in str(error):
+            if IS_OVERWRITTEN not in str(error):
                 raise
         else:
             return program
@@ -201,4 +205,6 @@ def assert_compiles_to_the_same(seed, backend):
     program = new_program(seed)
     if problem := program.mismatch(OUR_NAMES, backend):
         twin = program.mismatch(TWIN_NAMES, backend) or "is right"
+        if IS_OVERWRITTEN in problem and IS_OVERWRITTEN in twin:
+            pytest.xfail("torch saves a graph's input for backward, and a later graph updates it")
         raise AssertionError(f"{program.source}\n{problem}\n\nThe twin: {twin}")

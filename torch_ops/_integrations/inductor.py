@@ -23,7 +23,7 @@ _LIST_UPDATE = torch.ops.myops._lerp_pairs_whole_.default
 def register() -> None:
     # These three keep compiled code right, so they come before fusion, which only makes it faster.
     _store_reads_before(_LIST_UPDATE)
-    _copy_what_is_written_again(_LIST_UPDATE)
+    _copy_what_is_used_after(_LIST_UPDATE)
     _add_package_to_cache_key()
 
     from . import fusion
@@ -53,14 +53,20 @@ def _store_reads_before(update: Operator) -> None:
     lowering.lowerings[update] = lower
 
 
-def _copy_what_is_written_again(update: Operator) -> None:
-    """Let the operator work in place only where it makes the last write to an input of the graph.
+def _copy_what_is_used_after(update: Operator) -> None:
+    """Let the operator work in place only on inputs of the graph that nothing uses afterwards.
 
-    Before torch 2.16, Inductor loses track of the reads of a tensor once an opaque operator has
-    written to it, and so may fuse them with a later write. Reading the old tensor after the call
-    makes Inductor give the operator a copy.
+    Inductor can lose track of an opaque operator's write when it fuses loops, and then move a read
+    or another write across it. So any other result is handed on by an opaque copy. That also takes
+    the old tensor, which makes Inductor give the operator a tensor of its own.
     """
     aten = torch.ops.aten
+
+    @torch.library.custom_op("myops::_opaque_copy", mutates_args=())
+    def opaque_copy(old: torch.Tensor, new: torch.Tensor) -> torch.Tensor:
+        return aten.copy(old, new)
+
+    opaque_copy.register_fake(aten.copy.default)
 
     @pattern_matcher.register_graph_pattern(
         pattern_matcher.CallFunctionVarArgs(torch.ops.higher_order.auto_functionalized_v2),
@@ -69,14 +75,14 @@ def _copy_what_is_written_again(update: Operator) -> None:
     )
     def rewrite(match: Any, *_: Any, **arguments: Any) -> None:
         graph, call = match.graph, match.output_node()
-        for result in list(call.users):
-            position = result.args[1] - 1  # The operator's own result, None, comes first.
-            if position >= 0 and all(
-                user.target is not aten.copy_.default for user in result.users
+        # The operator's own result, None, comes before the updated tensors.
+        for result in [user for user in call.users if user.args[1] > 0]:
+            old = arguments["_all_bases"][result.args[1] - 1]
+            if any(
+                u.target is not aten.copy_.default or u.args[0] is not old for u in result.users
             ):
                 with graph.inserting_after(result):
-                    old = arguments["_all_bases"][position]
-                    copy = graph.call_function(aten.copy.default, (old, result))
+                    copy = graph.call_function(torch.ops.myops._opaque_copy.default, (old, result))
                 result.replace_all_uses_with(copy, lambda user, copy=copy: user is not copy)
 
 

@@ -2,7 +2,6 @@
 
 #include <array>
 #include <bit>
-#include <cfloat>
 
 #include "knots.h"
 
@@ -96,7 +95,7 @@ void ColumnFit::advance(const Means& means) {
 bool ColumnFit::is_constant() const {
   const double spread = facts_.high - facts_.low;
   const double size = std::max(std::abs(facts_.low), std::abs(facts_.high));
-  const double epsilon = options_.is_double ? DBL_EPSILON : FLT_EPSILON;
+  const double epsilon = precision_for(options_.is_double).epsilon;
   // A spread of 1 or more, as in timestamps, is taken to be real. The state resolves it to about
   // epsilon^2 of the size, because the offset and the mean each hold one float's digits.
   const double resolution = spread >= 1 ? 256 * epsilon * epsilon : 2 * epsilon;
@@ -307,7 +306,7 @@ Result ColumnFit::result() const {
     const double least = (facts_.low - result.offset) / result.scale + size;
     result.floor = std::max(std::min(least / 2, kUsualFloor), size * kLeastFloor) - size;
   } else {  // only rounding could take t to 0
-    result.floor = -size * (1 - (options_.is_double ? DBL_EPSILON : FLT_EPSILON));
+    result.floor = -size * (1 - precision_for(options_.is_double).epsilon);
   }
 
   Interval data = {facts_.low, facts_.high};
@@ -341,7 +340,8 @@ void ColumnFit::place_tails(Result& result, Interval data) const {
   if (options_.tails == Tails::Tangent) {
     knots = {result.low, result.high};
   } else if (options_.tails != Tails::Flat) {
-    knots = Knots(options_.kind, result, options_.is_double ? DBL_MAX : FLT_MAX).near_the_data();
+    knots =
+        Knots(options_.kind, result, precision_for(options_.is_double).greatest).near_the_data();
   }
   result.low_knot = knots.low;
   result.high_knot = knots.high;

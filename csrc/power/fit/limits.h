@@ -2,6 +2,8 @@
 // point, would overflow or merge distinct values. An end is a column's least or greatest logarithm.
 #pragma once
 
+#include <limits>
+
 #include "power/layer/state.h"
 #include "probe.h"
 
@@ -11,6 +13,13 @@ namespace myops::fit {
 struct Precision {
   double epsilon, greatest;
 };
+
+template <class T>
+const Precision kPrecisionOf = {std::numeric_limits<T>::epsilon(), std::numeric_limits<T>::max()};
+
+inline Precision precision_for(bool is_double) {
+  return is_double ? kPrecisionOf<double> : kPrecisionOf<float>;
+}
 
 // The bounds of SciPy and scikit-learn for data in `range`. Within them, Box-Cox stays below a
 // ten-thousandth of the greatest float, and Yeo-Johnson of 20 max|x| can be squared.

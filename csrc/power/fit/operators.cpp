@@ -55,10 +55,8 @@ std::span<ColumnFit> columns_of(const Tensor& fits) {
 }
 
 fit::Precision precision_of(ScalarType dtype) {
-  return AT_DISPATCH_FLOATING_TYPES_AND2(at::kHalf, at::kBFloat16, dtype, "fit", [] {
-    using Limits = std::numeric_limits<scalar_t>;
-    return fit::Precision{Limits::epsilon(), Limits::max()};
-  });
+  return AT_DISPATCH_FLOATING_TYPES_AND2(at::kHalf, at::kBFloat16, dtype, "fit",
+                                         [] { return fit::kPrecisionOf<scalar_t>; });
 }
 
 Tensor fit_start(const Tensor& facts, const std::optional<Tensor>& pilot, bool is_pilot,

@@ -6,7 +6,6 @@
 #include <torch/csrc/stable/ops.h>
 
 #include <atomic>
-#include <cfloat>
 
 #include "column.h"
 #include "cpu/launch/memory.h"
@@ -118,8 +117,7 @@ Tensor window_states(const Tensor& self, int64_t dim, int64_t kind, double low, 
   dim = at::maybe_wrap_dim(dim, self.dim());
   TORCH_CHECK(self.dim() > 0, "fit_windows: x must have a dimension");
   const bool is_double = self.scalar_type() == at::kDouble, is_box_cox = Kind(kind) == Kind::BoxCox;
-  const fit::Precision of_double = {DBL_EPSILON, DBL_MAX}, of_float = {FLT_EPSILON, FLT_MAX};
-  const fit::Precision precision = is_double ? of_double : of_float;
+  const fit::Precision precision = fit::precision_for(is_double);
   const fit::Options options = {
       .kind = Kind(kind),
       .chooses_shift = is_box_cox,
@@ -128,7 +126,7 @@ Tensor window_states(const Tensor& self, int64_t dim, int64_t kind, double low, 
       .tails = Rules(rules) == Rules::Current ? Tails::Tangent : Tails::Logarithmic,
       .nonnegative = nonnegative,
       .is_double = is_double,
-      .scipy_bounds_dtype = is_box_cox ? std::nullopt : std::optional(of_double),
+      .scipy_bounds_dtype = is_box_cox ? std::nullopt : std::optional(fit::kPrecisionOf<double>),
       .retreat =
           Rules(rules) == Rules::Current ? fit::Retreat::Nearest : fit::Retreat::ToSafeFlatness,
   };
