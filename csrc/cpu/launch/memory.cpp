@@ -3,6 +3,7 @@
 #include <ATen/EmptyTensor.h>
 #include <ATen/ops/empty_like.h>
 #include <c10/util/env.h>
+#include <c10/util/strides.h>
 #include <sys/mman.h>
 
 namespace myops {
@@ -35,7 +36,11 @@ void advise_huge_pages([[maybe_unused]] const at::TensorBase& fresh) {
 
 at::Tensor allocate_gradient(const at::Tensor& argument, const at::Tensor& result) {
   const at::ScalarType dtype = argument.scalar_type();
-  const at::Tensor gradient = argument.sizes() == result.sizes()
+  // Going through the dispatcher would take as long as a small gradient's arithmetic.
+  const bool has_own_layout =
+      argument.sizes() == result.sizes() &&
+      result.strides() != at::IntArrayRef(c10::contiguous_strides(result.sizes()));
+  const at::Tensor gradient = has_own_layout
                                   ? at::empty_like(result, dtype)
                                   : at::Tensor(at::detail::empty_cpu(argument.sizes(), dtype));
   advise_huge_pages(gradient);

@@ -134,7 +134,7 @@ constexpr int kPrefetchDistance = 2048;  // about the bytes that a loop reads du
 
 // Prefetches the Bytes that lie kPrefetchDistance beyond `data`. The processor's own prefetcher
 // stops at each page, and does not run far enough ahead to overlap memory traffic with arithmetic.
-// A loop with little arithmetic is faster without this.
+// A dense loop with little arithmetic is faster without this.
 template <int Bytes>
 MYOPS_INLINE void prefetch_ahead(const void* data) {
 #pragma GCC unroll 16

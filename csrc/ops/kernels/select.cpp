@@ -3,6 +3,7 @@
 
 #include "cpu/loops/blocks.h"
 #include "cpu/loops/copy.h"
+#include "cpu/simd/isa.h"
 
 namespace myops {
 namespace {
@@ -50,6 +51,8 @@ void copy_rows(const Loop& loop) {
   for_each_row<kOperands>(loop, [=, &loop](const Row<kOperands>& row) {
     const int chosen = *row[kCondition] ? kX : kY;
     if (is_dense) {
+      isa::prefetch_ahead<1>(row[chosen]);
+      isa::prefetch_ahead<1>(row[kOut]);
       std::memcpy(row[kOut], row[chosen], row_bytes);
     } else {
       const auto view = [&](int k) { return View{row[k], loop.operands[k].strides}; };
