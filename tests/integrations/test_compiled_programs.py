@@ -76,6 +76,8 @@ def test_a_later_read_does_not_overtake_a_list_update(is_input):
 @pytest.mark.long
 @pytest.mark.parametrize("seed", [141, 229, 301])
 def test_a_generated_program_that_once_failed(seed):
+    if seed == 141 and torch.__version__ < "2.13":
+        pytest.skip("this torch moves a read behind a copy_, in the twin too")
     assert_compiles_to_the_same(seed, "inductor")
 
 

@@ -50,7 +50,8 @@ def test_agrees_with_reference(spec):
     for arguments in spec.samples(60):
         if any(t.is_conj() for t in tree_leaves(arguments) if torch.is_tensor(t)):
             continue  # a dispatch mode is entered with torch's handling of those turned off
-        if spec.op is myops.select.default and arguments[1].dtype in WHERE_LACKS:
+        is_choice = spec.op in (myops.select.default, myops.where.default)
+        if is_choice and arguments[1].dtype in WHERE_LACKS:
             continue
         expected = spec.reference(*arguments)
         with AsIfOnAnotherDevice():
@@ -270,6 +271,8 @@ def test_what_inductor_compiles_on_another_device(monkeypatch, compiler):
 @pytest.mark.parametrize("kind", [torch_ops.nn.BoxCox, torch_ops.nn.YeoJohnson])
 def test_a_compiled_training_step_keeps_within_metals_31_buffers(kind, monkeypatch, compiler):
     monkeypatch.setattr(records, "has_kernel", lambda device: False)
+    # On Metal each fused group of loops is a kernel. On the CPU, adjacent groups would share one.
+    monkeypatch.setattr("torch._inductor.codegen.cpp.CppScheduling.MAX_FUSED_KERNEL_ARGS_NUM", 0)
     x = rows(64).requires_grad_()
     layer = torch.compile(kind(5).fit(x), fullgraph=True)
     with torch._inductor.config.patch(force_disable_caches=True):
