@@ -69,7 +69,8 @@ Tensor select_cpu(const Tensor& condition, const Tensor& x, const Tensor& y) {
 // A number as a branch, on the device of `like`.
 Tensor as_branch(const at::Scalar& number, ScalarType dtype, const Tensor& like) {
   // Other devices refuse a number that overflows float16, so it is rounded here first.
-  if (dtype == at::kHalf && !number.isSymbolic()) {
+  constexpr double kGreatestHalf = 65504;
+  if (dtype == at::kHalf && !number.isSymbolic() && std::abs(number.toDouble()) > kGreatestHalf) {
     return wrap_number(at::Half(number.toDouble()), dtype, like.device());
   }
   // Torch cannot fill a tensor of every 32-bit complex dtype directly.
