@@ -38,7 +38,7 @@ TESTABLE := $(TOOLS) build
 build: $(VENV)/.ready
 	@$(COMPILE)
 
-# It has an environment and a copy of the sources of its own, so that no earlier build can get in.
+# The wheel is built in a fresh environment from a copy of the sources, so no stale file gets in.
 wheel:
 	rm -rf build/$@ && mkdir -p build/$@
 	cp -R pyproject.toml setup.py README.md csrc tools torch_ops build/$@

@@ -57,8 +57,9 @@ def _copy_what_is_used_after(update: Operator) -> None:
     """Let the operator work in place only on inputs of the graph that nothing uses afterwards.
 
     Inductor can lose track of an opaque operator's write when it fuses loops, and then move a read
-    or another write across it. So any other result is handed on by an opaque copy. That also takes
-    the old tensor, which makes Inductor give the operator a tensor of its own.
+    or another write across it. So every other updated tensor reaches its users through a copy that
+    Inductor cannot fuse. The copy also reads the tensor as it was before the update, which stops
+    Inductor from updating it in place.
     """
     aten = torch.ops.aten
 

@@ -134,7 +134,8 @@ def _fused(self: Tensor, end: Tensor, weight: Weight) -> Tensor:
     """As `definition`, for Inductor, which never differentiates it.
 
     It rounds as the kernel does, which fuses the multiply and the add on every instruction set but
-    the x86 baseline. It tests the step first, so that a computed weight is not the last to start.
+    the x86 baseline. The outer `where` tests the step, so Inductor computes the weight before the
+    ends. That is faster when the weight is itself computed, as in a gate.
     """
     fma = (lambda a, b, c: a * b + c) if cpu_capability() == "DEFAULT" else inductor_fma
     self, end, weight = _terms(self, end, weight)

@@ -72,7 +72,8 @@ _LIBRARY.impl("_multiply", torch.mul, "CompositeImplicitAutograd")
 def register(record: Record, *overloads: Operator, kernel: Function | None = None) -> None:
     """Give torch the fake and the vmap rule of each overload, and a kernel for other devices.
 
-    By default that kernel runs the definition. An operator that has neither brings its own in C++.
+    By default that kernel runs the definition. With no definition and no `kernel`, the operator
+    must register one in C++.
     """
     if kernel is None and not isinstance(record.definition, Declined):
         kernel = partial(lowered, record.fake, record.definition)
